@@ -1,0 +1,68 @@
+//! Measures gpumem, hand-written driver calls and cudarc on the same jobs, in one process.
+
+mod alloc;
+mod copy;
+mod launch;
+mod measure;
+mod raw;
+mod report;
+mod rig;
+mod scaling;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use report::Row;
+use rig::Rig;
+
+type Job = fn(&Rig) -> Result<Vec<Row>>;
+
+const JOBS: &[(&str, Job)] = &[
+    ("launch", |rig| launch::rows(rig, 1)),
+    ("launch_rotating", |rig| launch::rows(rig, 64)),
+    ("alloc_device", |rig| alloc::device(rig, false)),
+    ("alloc_device_sync", |rig| alloc::device(rig, true)),
+    ("alloc_mapped", alloc::mapped),
+    ("host_view", alloc::host_view),
+    ("upload", copy::upload),
+    ("download", copy::download),
+    ("download_fresh", copy::download_fresh),
+    ("copy_mapped", copy::mapped),
+    ("sizes", copy::sizes),
+    ("scaling", scaling::rows),
+];
+
+#[derive(Parser)]
+struct Options {
+    /// Also writes the medians to this file.
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The rows to run. All, if none is named.
+    rows: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let names: Vec<&str> = JOBS.iter().map(|job| job.0).collect();
+    for row in &options.rows {
+        ensure!(names.contains(&row.as_str()), "there is no row `{row}`, only {names:?}");
+    }
+    let rig = Rig::new()?;
+    report::print_heading(rig.gpu.info());
+    let mut rows = Vec::new();
+    for (name, job) in
+        JOBS.iter().filter(|job| options.rows.is_empty() || options.rows.iter().any(|row| row == job.0))
+    {
+        for mut row in job(&rig)? {
+            row.name.insert_str(0, name);
+            println!("{row}");
+            rows.push(row);
+        }
+        rig.gpu.trim()?;
+    }
+    if let Some(file) = options.json {
+        std::fs::write(file, format!("{:#}\n", report::json(rig.gpu.info(), &rows)))?;
+    }
+    Ok(())
+}

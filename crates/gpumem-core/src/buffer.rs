@@ -1,0 +1,56 @@
+//! An allocation together with its device.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::memory::{Allocation, Region};
+use crate::order::Mode;
+use crate::transfer::HostBytes;
+use crate::wait::Patience;
+
+/// Owned memory of any kind. Dropping it retires the memory, and never waits.
+///
+/// The methods that take a byte range panic if it is out of bounds.
+#[derive(Debug)]
+pub struct Buffer {
+    pub(crate) allocation: Allocation,
+    pub(crate) device: Device,
+}
+
+impl Buffer {
+    /// Pins a vector's elements where they are. On success it is taken, and on failure left.
+    pub fn pin<T: bytemuck::Pod + Send + Sync>(device: &Device, vec: &mut Vec<T>) -> Result<Self> {
+        Ok(Self { allocation: device.0.heap.pin(vec)?, device: device.clone() })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// All its bytes.
+    #[inline]
+    pub fn region(&self) -> Region<'_> {
+        self.allocation.region()
+    }
+
+    /// Waits for the operations that conflict with `mode`, and locks the range for the host.
+    #[inline]
+    pub fn host_view(&self, range: Range<usize>, mode: Mode, patience: Patience) -> Result<HostBytes<'_>> {
+        self.device.0.transfers.host_view(self.region().part(range), mode, patience)
+    }
+
+    /// Waits for the range's writers and copies it out.
+    pub fn download(&self, range: Range<usize>, to: &mut [u8]) -> Result<()> {
+        // SAFETY: a download writes only initialised bytes.
+        let to = unsafe { &mut *(&raw mut *to as *mut [MaybeUninit<u8>]) };
+        self.device.0.transfers.download(self.region().part(range), to)
+    }
+
+    /// The same into new memory, all of which is initialised on success.
+    pub fn download_fresh(&self, range: Range<usize>, to: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.device.0.transfers.download_fresh(self.region().part(range), to)
+    }
+}

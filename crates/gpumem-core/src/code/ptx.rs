@@ -1,0 +1,115 @@
+//! Reads the interface of a PTX module: its version, and its kernels' names and parameter sizes.
+//!
+//! Drivers before CUDA 12.4 cannot be asked for these. The driver checks everything else.
+
+use std::iter::Peekable;
+
+use crate::error::Version;
+
+/// A kernel's name, and the size of each parameter.
+pub(super) type Signature = (String, Vec<usize>);
+
+/// The version that the text begins with, or `None` if it is not PTX.
+pub(super) fn version(ptx: &str) -> Option<Version> {
+    let mut tokens = Tokens(ptx);
+    (tokens.next()? == ".version").then_some(())?;
+    let (major, minor) = tokens.next()?.split_once('.')?;
+    Some(Version { major: major.parse().ok()?, minor: minor.parse().ok()? })
+}
+
+/// The kernels that the text defines, or `None` if a parameter list cannot be read.
+pub(super) fn kernels(ptx: &str) -> Option<Vec<Signature>> {
+    let mut tokens = Tokens(ptx).peekable();
+    let mut kernels = Vec::new();
+    while tokens.any(|token| token == ".entry") {
+        let name = tokens.next()?;
+        let sizes = if tokens.next_if_eq(&"(").is_some() { parameters(&mut tokens)? } else { Vec::new() };
+        if tokens.peek() != Some(&";") {
+            kernels.push((name.to_owned(), sizes));
+        }
+    }
+    Some(kernels)
+}
+
+fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
+    let (mut sizes, mut size) = (Vec::new(), None);
+    loop {
+        match tokens.next()? {
+            ")" if sizes.is_empty() && size.is_none() => return Some(sizes),
+            ")" => return Some([sizes, vec![size?]].concat()),
+            "," => sizes.push(size.take()?),
+            "[" => size = Some(tokens.next()?.parse::<usize>().ok()?.checked_mul(size?)?),
+            word if word.starts_with('.') => size = size.or_else(|| word.split('.').find_map(type_size)),
+            _ => {}
+        }
+    }
+}
+
+fn type_size(name: &str) -> Option<usize> {
+    name.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok().map(|bits| bits / 8)
+}
+
+/// Words and single marks, without comments and strings.
+struct Tokens<'a>(&'a str);
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        const SKIPPED: [(&str, &str); 3] = [("//", "\n"), ("/*", "*/"), ("\"", "\"")];
+        self.0 = self.0.trim_start();
+        while let Some((inside, close)) =
+            SKIPPED.iter().find_map(|&(open, close)| Some((self.0.strip_prefix(open)?, close)))
+        {
+            self.0 = inside.split_once(close)?.1.trim_start();
+        }
+        let first = self.0.chars().next()?;
+        let word =
+            self.0.find(|c: char| !c.is_ascii_alphanumeric() && !"_$%.".contains(c)).unwrap_or(self.0.len());
+        let (token, rest) = self.0.split_at(word.max(first.len_utf8()));
+        self.0 = rest;
+        Some(token)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn reads_what_the_compiler_wrote() {
+        assert_eq!(version(gpumem_kernels::SAMPLE_PTX), Some(Version { major: 8, minor: 0 }));
+        assert_eq!(kernels(gpumem_kernels::SAMPLE_PTX), Some(vec![("scale".into(), vec![16, 16, 4])]));
+    }
+
+    #[test]
+    fn passes_over_comments_strings_functions_and_declarations() {
+        let ptx = r#"/* .entry a() */ .version 7.8 // .entry b()
+            .file 1 ".entry c()"
+            .func (.param .b32 r) helper(.param .b64 x) { ret; }
+            .entry later(.param .u8 x);
+            .visible .entry bare { ret; }
+            .entry none() { ret; }
+            .entry later(.param .u8 x) .maxntid 64, 1, 1 { ret; }
+            .entry mixed(.param .u64 .ptr .global .align 16 u8, .param.f64 y, .param .align 4 .b32 z[3]) { }"#;
+        let expected = [("bare", vec![]), ("none", vec![]), ("later", vec![1]), ("mixed", vec![8, 8, 12])];
+        assert_eq!(kernels(ptx), Some(expected.map(|(name, sizes)| (name.to_owned(), sizes)).into()));
+    }
+
+    #[test]
+    fn refuses_other_text_and_unfinished_lists() {
+        assert_eq!(version("__global__ void k() {}"), None);
+        assert_eq!(version("\x7fELF"), None);
+        assert_eq!(kernels(".entry k(.param .u32 a,"), None);
+        assert_eq!(kernels(".entry k(.param .b64 a[18446744073709551615])"), None);
+    }
+
+    proptest! {
+        #[test]
+        fn finds_no_more_kernels_than_entries(text in r#"(\.entry|\.param|\.b8|[(),;\[\]"/*é 9k\n]){0,40}"#) {
+            prop_assert!(kernels(&text).map_or(0, |found| found.len()) <= text.matches(".entry").count());
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! An initialised function table, and the translation of its results.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use gpumem_sys::*;
+
+use super::fork::Process;
+use crate::error::{ErrorKind, Result, Version};
+
+/// Calls the driver through anything with `table` and `check` methods, and gives a `Result`.
+macro_rules! cuda {
+    ($via:expr, $call:ident($($arg:expr),* $(,)?)) => {
+        $via.check(gpumem_sys::EntryPoint::$call, $via.table().$call($($arg),*))
+    };
+}
+pub(crate) use cuda;
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    table: Arc<dyn DriverApi>,
+    pub(crate) version: Version,
+    pub(crate) process: Process,
+}
+
+impl Api {
+    pub(crate) fn init(table: Arc<dyn DriverApi>) -> Result<Self> {
+        let mut version: c_int = 0;
+        // SAFETY: these two calls need no set-up, and the pointer is valid.
+        let results = unsafe { [table.cuInit(0), table.cuDriverGetVersion(&mut version)] };
+        let version = Version::of_driver(version);
+        let origin = table.origin();
+        let problem = match results.into_iter().find(|&result| result != CUDA_SUCCESS) {
+            Some(CUDA_ERROR_NO_DEVICE) => {
+                return Err(ErrorKind::NoDevice { origin, ordinal: 0, count: 0 }.into());
+            }
+            Some(failure) => failure.to_string(),
+            None if version.major < 12 => format!("it is for CUDA {version}"),
+            None => return Ok(Self { table, version, process: Process::current() }),
+        };
+        Err(ErrorKind::NoDriver { reason: format!("{origin} cannot be used: {problem}") }.into())
+    }
+
+    #[inline]
+    pub(crate) fn table(&self) -> &dyn DriverApi {
+        &*self.table
+    }
+
+    pub(crate) fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
+        if result == CUDA_SUCCESS {
+            Ok(())
+        } else if self.table.provides(call) {
+            Err(ErrorKind::Driver { call: call.name(), code: result.0 }.into())
+        } else {
+            let needs = Version::of_driver(call.since());
+            Err(ErrorKind::OldDriver { call: call.name(), needs, found: self.version }.into())
+        }
+    }
+}
+
+impl std::fmt::Debug for Api {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CUDA {} at {}", self.version, self.table.origin())
+    }
+}

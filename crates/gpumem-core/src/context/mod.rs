@@ -1,0 +1,189 @@
+//! A device's primary context: making it current for a call, and keeping its first fault.
+
+mod api;
+mod fault;
+mod fork;
+mod info;
+
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+pub(crate) use api::{Api, cuda};
+use fault::BoundsReport;
+use gpumem_sys::*;
+pub use info::DeviceInfo;
+
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    api: Api,
+    raw: CUcontext,
+    pub(crate) device: CUdevice,
+    pub(crate) info: DeviceInfo,
+    fault: OnceLock<ErrorKind>,
+    /// The address of a [`BoundsReport`], the same for the host and for kernels.
+    pub(crate) bounds_report: CUdeviceptr,
+}
+
+impl Context {
+    pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
+        let (mut count, mut device, mut raw) = (0, 0, CUcontext::default());
+        // SAFETY: the pointer is valid.
+        unsafe { cuda!(api, cuDeviceGetCount(&mut count)) }?;
+        if ordinal >= count as usize {
+            return Err(
+                ErrorKind::NoDevice { origin: api.table().origin(), ordinal, count: count as usize }.into()
+            );
+        }
+        // SAFETY: the pointer is valid.
+        unsafe { cuda!(api, cuDeviceGet(&mut device, ordinal as i32)) }?;
+        let info = DeviceInfo::query(api, device, ordinal)?;
+        // SAFETY: the pointer is valid. `Drop` releases the context.
+        unsafe { cuda!(api, cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
+        let mut context =
+            Self { api: api.clone(), raw, device, info, fault: OnceLock::new(), bounds_report: 0 };
+        context.bounds_report = context.new_bounds_report()?;
+        Ok(context)
+    }
+
+    fn new_bounds_report(&self) -> Result<CUdeviceptr> {
+        let report = self.enter()?.allocate_pinned(size_of::<BoundsReport>())?.cast::<BoundsReport>();
+        // SAFETY: the driver has just given us this memory, aligned for any type.
+        unsafe { report.write(BoundsReport::default()) };
+        Ok(report as CUdeviceptr)
+    }
+
+    /// Whether this is a forked child, in which nothing may be locked or freed.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.api.process.is_current()
+    }
+
+    /// Fails after a fork or a fault. Comes before any lock, and makes no driver call.
+    #[inline]
+    pub(crate) fn check_usable(&self) -> Result<()> {
+        self.api.process.check()?;
+        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone().into()))
+    }
+
+    #[inline]
+    pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
+        if std::ptr::eq(self, other) {
+            return Ok(());
+        }
+        Err(ErrorKind::WrongDevice { expected: self.info.ordinal, found: other.info.ordinal }.into())
+    }
+
+    /// Makes the context current until the result is dropped.
+    #[inline]
+    pub(crate) fn enter(&self) -> Result<Current<'_>> {
+        self.check_usable()?;
+        self.make_current()
+    }
+
+    /// Runs a destructor's driver calls, even after a fault. A failure can only be logged.
+    pub(crate) fn clean_up(&self, release: impl FnOnce(&Current) -> Result<()>) {
+        if !self.is_inherited()
+            && let Err(error) = self.make_current().and_then(|current| release(&current))
+        {
+            tracing::warn!(%error, "a driver object was leaked");
+        }
+    }
+
+    #[inline]
+    fn make_current(&self) -> Result<Current<'_>> {
+        let mut found = CUcontext::default();
+        // SAFETY: the pointer is valid, and we retain the context that we push.
+        unsafe {
+            cuda!(self, cuCtxGetCurrent(&mut found))?;
+            if found != self.raw {
+                cuda!(self, cuCtxPushCurrent_v2(self.raw))?;
+            }
+        }
+        Ok(Current { context: self, pushed: found != self.raw, thread: PhantomData })
+    }
+
+    #[inline]
+    fn table(&self) -> &dyn DriverApi {
+        self.api.table()
+    }
+
+    #[inline]
+    fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
+        if result == CUDA_SUCCESS { Ok(()) } else { self.fail(call, result) }
+    }
+
+    #[cold]
+    fn fail(&self, call: EntryPoint, result: CUresult) -> Result<()> {
+        if !fault::is_fatal(result) {
+            return self.api.check(call, result);
+        }
+        let first = self.fault.get_or_init(|| {
+            // SAFETY: the address is null, or that of our report, which lives as long as we do.
+            let report = unsafe { (self.bounds_report as *const BoundsReport).as_ref() };
+            ErrorKind::Fault { code: result.0, out_of_bounds: report.and_then(BoundsReport::read) }
+        });
+        Err(Error::from(first.clone()))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            return;
+        }
+        if let Some(report) = std::ptr::NonNull::new(std::mem::take(&mut self.bounds_report) as *mut _) {
+            // SAFETY: every module holds the context, so none is left to write the report.
+            self.clean_up(|current| unsafe { cuda!(current, cuMemFreeHost(report.as_ptr())) });
+        }
+        // SAFETY: this undoes our one retain.
+        let _ = unsafe { self.table().cuDevicePrimaryCtxRelease_v2(self.device) };
+    }
+}
+
+/// Proof that a context is current on this thread. Dropping it restores the caller's.
+pub(crate) struct Current<'a> {
+    context: &'a Context,
+    pushed: bool,
+    thread: PhantomData<*const ()>,
+}
+
+impl Current<'_> {
+    #[inline]
+    pub(crate) fn table(&self) -> &dyn DriverApi {
+        self.context.table()
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
+        self.context.check(call, result)
+    }
+
+    /// Pinned memory. With unified addressing, kernels see it at the same address.
+    pub(crate) fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
+        let mut pointer = std::ptr::null_mut();
+        let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: the pointer is valid.
+        unsafe { cuda!(self, cuMemHostAlloc(&mut pointer, bytes, flags)) }?;
+        Ok(pointer.cast())
+    }
+
+    /// The bytes that the card has free.
+    pub(crate) fn free_memory(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are valid.
+        unsafe { cuda!(self, cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(free)
+    }
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: this thread pushed the context that is on top.
+            let _ = unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) };
+        }
+    }
+}

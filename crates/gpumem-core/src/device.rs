@@ -1,0 +1,80 @@
+//! An open device.
+
+use std::sync::Arc;
+
+use crate::code::Loader;
+use crate::context::{Api, Context, DeviceInfo};
+use crate::error::Result;
+use crate::memory::{Heap, MemoryKind, MemoryStats};
+use crate::transfer::Transfers;
+
+/// A shared handle to one card's primary context, with its memory and its built-in kernels.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Parts>);
+
+#[derive(Debug)]
+pub(crate) struct Parts {
+    pub(crate) context: Arc<Context>,
+    pub(crate) transfers: Transfers,
+    pub(crate) loader: Arc<Loader>,
+    pub(crate) heap: Arc<Heap>,
+}
+
+impl Device {
+    pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
+        let context = Arc::new(Context::open(api, ordinal)?);
+        let (heap, loader) = (Arc::new(Heap::new(&context)?), Loader::new(&context)?);
+        let transfers = Transfers::new(&context, &heap, &loader)?;
+        Ok(Self(Arc::new(Parts { context, transfers, loader, heap })))
+    }
+
+    /// The fixed facts about it.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.context.info
+    }
+
+    /// The bytes that the card has free.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.0.context.enter()?.free_memory()
+    }
+
+    /// What we hold of each kind of memory.
+    pub fn memory_stats(&self) -> Result<MemoryStats> {
+        self.0.heap.stats()
+    }
+
+    /// Frees all that has been dropped, waiting for the GPU as needed.
+    pub fn trim(&self) -> Result<()> {
+        self.0.heap.trim()?;
+        self.0.loader.unload_retired()
+    }
+
+    /// Limits the bytes in use.
+    pub fn set_memory_limit(&self, kind: MemoryKind, bytes: usize) {
+        self.0.heap.set_limit(kind, bytes);
+    }
+
+    /// Sets the cached bytes beyond which getting a new block frees old ones.
+    pub fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
+        self.0.heap.set_cache_budget(kind, bytes);
+    }
+
+    /// Lets managed memory exceed what the card has free.
+    pub fn allow_oversubscription(&self, allow: bool) {
+        self.0.heap.allow_oversubscription(allow);
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.info().ordinal, self.info().name)
+    }
+}

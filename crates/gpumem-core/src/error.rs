@@ -1,0 +1,235 @@
+//! The one error type.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use gpumem_sys::CUresult;
+
+/// The result of a gpumem call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What was being done, why it failed, and what to try. Match on [`Error::kind`].
+#[derive(Clone)]
+pub struct Error(Box<(Cow<'static, str>, ErrorKind)>);
+
+/// Why a call failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields mean")]
+pub enum ErrorKind {
+    /// There is no usable driver.
+    #[error(
+        "{reason}; install NVIDIA's driver for CUDA 12.0 or later, or name its library in GPUMEM_LIBCUDA"
+    )]
+    #[non_exhaustive]
+    NoDriver { reason: String },
+    /// The driver has no card of that number.
+    #[error(
+        "the driver at {origin} sees {count} cards, so there is no device {ordinal}; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    )]
+    #[non_exhaustive]
+    NoDevice { origin: String, ordinal: usize, count: usize },
+    /// The card is too old.
+    #[error("{name} is too old; gpumem needs compute capability 7.0 and unified addressing")]
+    #[non_exhaustive]
+    OldDevice { name: String },
+    /// The driver is too old for this feature.
+    #[error("{call} needs a driver for CUDA {needs}, and this one is for CUDA {found}; update it")]
+    #[non_exhaustive]
+    OldDriver { call: &'static str, needs: Version, found: Version },
+    /// The driver refused a call. `code` is a `CUresult`.
+    #[error("{call} failed: {}", CUresult(*code))]
+    #[non_exhaustive]
+    Driver { call: &'static str, code: u32 },
+    /// A kernel faulted, which ends CUDA for the process. Every later call returns the same fault.
+    #[error("{}{}; CUDA cannot be used again in this process, and compute-sanitizer can find the kernel",
+        CUresult(*code), out_of_bounds.map(|at| format!(": {at}")).unwrap_or_default())]
+    #[non_exhaustive]
+    Fault { code: u32, out_of_bounds: Option<OutOfBounds> },
+    /// The process is a forked child, and CUDA does not survive a fork.
+    #[error("CUDA was started before this process was forked; fork first, or start a new program")]
+    Forked,
+
+    /// The memory ran out, even after emptying the caches.
+    #[error("there is no room for {bytes} bytes; drop other arrays, or work in smaller pieces")]
+    OutOfMemory { bytes: usize },
+    /// The allocation would pass the limit given to `Device::set_memory_limit`.
+    #[error(
+        "{bytes} bytes beside the {in_use} in use pass the limit of {limit}; drop other arrays, or raise it"
+    )]
+    #[non_exhaustive]
+    OverLimit { bytes: usize, in_use: usize, limit: usize },
+    /// Unified arrays would together need more than the card has free.
+    #[error(
+        "unified arrays would total {total} bytes, and the card has {free} free; use mapped memory, or call `allow_oversubscription`"
+    )]
+    #[non_exhaustive]
+    Oversubscribed { total: usize, free: usize },
+
+    /// The size in bytes overflows.
+    #[error("{len} elements of {element_size} bytes do not fit in the address space; check the length")]
+    TooLarge { len: usize, element_size: usize },
+    /// The two sides of a copy differ in length.
+    #[error("the source has {from} elements and the destination {to}; slice them to one length")]
+    LengthMismatch { from: usize, to: usize },
+    /// A range does not lie within its array.
+    #[error("the range {range:?} does not lie within 0..{len}")]
+    OutOfRange { range: Range<usize>, len: usize },
+    /// The bytes cannot be seen as elements of that type.
+    #[error(
+        "{bytes} bytes at {address:#x} are not whole, aligned elements of size {size} and alignment {align}"
+    )]
+    Misaligned { address: u64, bytes: usize, size: usize, align: usize },
+    /// The card, the kernel or its handle does not admit this launch shape.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    InvalidShape { problem: String },
+    /// Another argument makes no sense.
+    #[error("{problem}")]
+    InvalidInput { problem: &'static str },
+    /// An array or a kernel belongs to another device than the stream.
+    #[error(
+        "an argument belongs to device {found}, not to this device {expected}; use a stream of its own device"
+    )]
+    #[non_exhaustive]
+    WrongDevice { expected: usize, found: usize },
+
+    /// The call would have to wait for the GPU.
+    #[error("the GPU is still at work on it; try again, or use the call that waits")]
+    #[non_exhaustive]
+    Busy {},
+    /// The time ran out. The work goes on.
+    #[error("the GPU did not finish in time; it is still at work, and you can wait again")]
+    TimedOut,
+    /// A host view of the same bytes is in the way.
+    #[error("a host view of these elements is alive or was forgotten; drop it first")]
+    Locked,
+    /// Changes made through a dropped host view never reached the card.
+    #[error("an earlier host view could not be written back ({cause}); make the array again")]
+    #[non_exhaustive]
+    WriteBackFailed { cause: Error },
+
+    /// NVRTC could not be loaded.
+    #[error("{reason}; install the CUDA toolkit, name NVRTC's library in GPUMEM_LIBNVRTC, or load PTX")]
+    #[non_exhaustive]
+    NoCompiler { reason: String },
+    /// CUDA source does not compile, or the driver rejects a module.
+    #[error("the code was rejected:\n{log}")]
+    #[non_exhaustive]
+    InvalidCode { log: String },
+    /// The PTX is from a newer toolkit than the driver.
+    #[error(
+        "the PTX has ISA version {ptx}, too new for a CUDA {driver} driver; update the driver, or use an older compiler or a cubin"
+    )]
+    #[non_exhaustive]
+    PtxTooNew { ptx: Version, driver: Version },
+    /// The module has no kernel of that name.
+    #[error(
+        "there is no kernel `{name}`, only {available:?}; C++ mangles names unless they are `extern \"C\"`"
+    )]
+    #[non_exhaustive]
+    NoSuchKernel { name: String, available: Vec<String> },
+    /// The module has no global of that name.
+    #[error("there is no global `{name}`; C++ mangles names that are in a namespace")]
+    #[non_exhaustive]
+    NoSuchGlobal { name: String },
+    /// The arguments differ from the kernel's parameters, first at `parameter`, counted from 0. A
+    /// size is `None` where that side has no such parameter.
+    #[error("parameter {parameter} of `{kernel}` is {} in the kernel and {} in Rust; make the two agree",
+        size_or_missing(*expected), size_or_missing(*found))]
+    #[non_exhaustive]
+    SignatureMismatch { kernel: String, parameter: usize, expected: Option<usize>, found: Option<usize> },
+}
+
+fn size_or_missing(size: Option<usize>) -> String {
+    size.map_or("missing".into(), |size| format!("{size} bytes"))
+}
+
+/// A failed `[]` check in a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("index {index} is out of bounds for length {len}")]
+#[non_exhaustive]
+pub struct OutOfBounds {
+    /// The index that the kernel asked for.
+    pub index: u64,
+    /// The array's length.
+    pub len: u64,
+}
+
+/// The version of a driver, a card's architecture or the PTX instruction set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// Before the dot.
+    pub major: u32,
+    /// After the dot.
+    pub minor: u32,
+}
+
+impl Version {
+    pub(crate) fn of_driver(number: i32) -> Self {
+        Self { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+impl Error {
+    /// Why the call failed.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.1
+    }
+
+    pub(crate) fn is_driver(&self, result: CUresult) -> bool {
+        matches!(self.kind(), ErrorKind::Driver { code, .. } if *code == result.0)
+    }
+}
+
+impl From<ErrorKind> for Error {
+    #[cold]
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new((Cow::Borrowed("using the GPU"), kind)))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.0.0, self.0.1)
+    }
+}
+
+/// The same as `Display`, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Says what was being done when a result failed. The outermost caller has the last word.
+pub trait Doing<T>: Sized {
+    /// Describes the action only if it failed.
+    fn doing_with<S: Into<Cow<'static, str>>>(self, action: impl FnOnce() -> S) -> Result<T>;
+
+    /// Names the action.
+    #[inline]
+    fn doing(self, action: &'static str) -> Result<T> {
+        self.doing_with(|| action)
+    }
+}
+
+impl<T, E: Into<Error>> Doing<T> for Result<T, E> {
+    #[inline]
+    fn doing_with<S: Into<Cow<'static, str>>>(self, action: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| {
+            let mut error = error.into();
+            error.0.0 = action().into();
+            error
+        })
+    }
+}

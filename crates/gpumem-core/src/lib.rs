@@ -1,0 +1,32 @@
+//! The untyped half of `gpumem`: devices, streams, allocations, ordering, waiting and modules.
+//!
+//! Everything here counts bytes, and works through a [`gpumem_sys::DriverApi`] without knowing what
+//! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
+
+// Each module uses only those before it:
+// error, wait, context, order, memory, code, transfer, device, then buffer, stream, module, driver.
+mod buffer;
+mod code;
+mod context;
+mod device;
+mod driver;
+mod error;
+mod memory;
+mod module;
+mod order;
+mod stream;
+mod transfer;
+mod wait;
+
+pub use buffer::Buffer;
+pub use code::{Argument, Compiled, Dims, Shape, compile};
+pub use context::DeviceInfo;
+pub use device::Device;
+pub use driver::Driver;
+pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
+pub use memory::{Advice, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
+pub use module::{Function, Module};
+pub use order::Mode;
+pub use stream::{Stream, Timestamp};
+pub use transfer::HostBytes;
+pub use wait::Patience;

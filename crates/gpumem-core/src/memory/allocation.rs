@@ -1,0 +1,163 @@
+//! An owned block, and borrowed ranges of it.
+
+use std::any::Any;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use gpumem_sys::CUdeviceptr;
+
+use super::block::{Block, MemoryKind};
+use super::pool::Pool;
+use crate::context::Context;
+use crate::error::Result;
+use crate::order::{Access, Claim, HostLock, Mode, Tracker, WHOLE};
+use crate::wait::Patience;
+
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    block: ManuallyDrop<Box<Block>>,
+    len: usize,
+    /// What the memory really is, which for a unified array may be mapped.
+    kind: MemoryKind,
+    home: Home,
+}
+
+#[derive(Debug)]
+enum Home {
+    Pool(Arc<Pool>),
+    /// Not ours to free. The owner, if there is any memory, outlasts the operations on it.
+    Elsewhere {
+        _owner: Option<Arc<dyn Any + Send + Sync>>,
+    },
+}
+
+impl Allocation {
+    pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize, kind: MemoryKind) -> Self {
+        Self { block: ManuallyDrop::new(block), len, kind, home: Home::Pool(pool.clone()) }
+    }
+
+    pub(super) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
+        let block = ManuallyDrop::new(Box::new(Block::empty(context)));
+        Self { block, len: 0, kind, home: Home::Elsewhere { _owner: None } }
+    }
+
+    /// Tracks device memory that belongs to `owner`.
+    ///
+    /// # Safety
+    /// The memory stays valid while `owner` lives and until the operations on it have finished.
+    pub(crate) unsafe fn owned_by(
+        owner: Arc<dyn Any + Send + Sync>,
+        context: &Arc<Context>,
+        address: CUdeviceptr,
+        len: usize,
+    ) -> Self {
+        let block = ManuallyDrop::new(Box::new(Block::new(context, address, None, len)));
+        Self { block, len, kind: MemoryKind::Device, home: Home::Elsewhere { _owner: Some(owner) } }
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Region<'_> {
+        Region { allocation: self, start: 0, len: self.len }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.block.tracker.context.is_inherited() {
+            return;
+        }
+        // SAFETY: the field is not used again.
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        if let Home::Pool(pool) = &self.home {
+            pool.retire(block, self.len);
+        }
+    }
+}
+
+/// A range of bytes in an allocation. It grants nothing: each use is checked and ordered when made.
+#[derive(Debug, Clone, Copy)]
+pub struct Region<'a> {
+    allocation: &'a Allocation,
+    start: usize,
+    len: usize,
+}
+
+impl<'a> Region<'a> {
+    /// Its size in bytes.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// Where kernels see it.
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.allocation.block.address + self.start as u64
+    }
+
+    /// Whether both kernels and the host see it at a multiple of `align`.
+    pub fn is_aligned_to(self, align: usize) -> bool {
+        self.address().is_multiple_of(align as u64)
+            && self.host().is_none_or(|host| host.addr().get() % align == 0)
+    }
+
+    /// Some of its bytes.
+    ///
+    /// # Panics
+    /// If the range does not lie within it.
+    #[inline]
+    #[must_use]
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Self { allocation: self.allocation, start: self.start + range.start, len: range.len() }
+    }
+
+    pub(crate) fn kind(self) -> MemoryKind {
+        self.allocation.kind
+    }
+
+    /// Where the host sees it, if it does. Touching it takes a lock.
+    #[inline]
+    pub(crate) fn host(self) -> Option<NonNull<u8>> {
+        // SAFETY: a region lies within its block.
+        self.allocation.block.host.map(|host| unsafe { host.add(self.start) })
+    }
+
+    #[inline]
+    pub(crate) fn tracker(self) -> &'a Tracker {
+        &self.allocation.block.tracker
+    }
+
+    #[inline]
+    pub(crate) fn access(self, mode: Mode) -> Access<'a> {
+        self.tracker().access(self.claim(mode))
+    }
+
+    #[inline]
+    pub(crate) fn lock(self, mode: Mode, patience: Patience) -> Result<HostLock<'a>> {
+        self.tracker().lock(self.claim(mode), patience)
+    }
+
+    pub(crate) fn overlaps(self, other: Region) -> bool {
+        std::ptr::eq(self.allocation, other.allocation)
+            && self.start.max(other.start) < (self.start + self.len).min(other.start + other.len)
+    }
+
+    pub(super) fn block(self) -> &'a Block {
+        &self.allocation.block
+    }
+
+    #[inline]
+    fn claim(self, mode: Mode) -> Claim {
+        let is_whole = self.len == self.allocation.len && self.len != 0;
+        Claim { range: if is_whole { WHOLE } else { self.start..self.start + self.len }, mode }
+    }
+}

@@ -1,0 +1,201 @@
+//! All the memory of one device, and what to do when it runs short.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytemuck::Pod;
+use gpumem_sys::CUDA_ERROR_OUT_OF_MEMORY;
+
+use super::allocation::Allocation;
+use super::block::{Block, MemoryKind};
+use super::cache::size_class;
+use super::pool::{MemoryUsage, Pool};
+use super::source::{self, Source};
+use crate::context::Context;
+use crate::error::{ErrorKind, Result};
+use crate::order::Timeline;
+
+const MIB: usize = 1 << 20;
+
+/// The memory that gpumem holds for one device.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStats {
+    /// For device arrays.
+    pub device: MemoryUsage,
+    /// For mapped arrays.
+    pub mapped: MemoryUsage,
+    /// For unified arrays.
+    pub unified: MemoryUsage,
+    /// Pinned memory for copies to and from the host, and for host views of device arrays.
+    pub staging: MemoryUsage,
+}
+
+#[derive(Debug)]
+pub(crate) struct Heap {
+    context: Arc<Context>,
+    device: Arc<Pool>,
+    mapped: Arc<Pool>,
+    unified: Arc<Pool>,
+    /// Apart from `mapped`, so that a user's limit cannot stop a copy.
+    staging: Arc<Pool>,
+    oversubscribe: AtomicBool,
+}
+
+impl Heap {
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
+        let managed = if context.info.concurrent_managed_access { Source::Managed } else { Source::Pinned };
+        Ok(Self {
+            context: context.clone(),
+            device: Pool::new(context, Source::for_device_memory(context)?, 256 * MIB),
+            mapped: Pool::new(context, Source::Pinned, 1024 * MIB),
+            unified: Pool::new(context, managed, 256 * MIB),
+            staging: Pool::new(context, Source::Pinned, 512 * MIB),
+            oversubscribe: false.into(),
+        })
+    }
+
+    /// Memory with unspecified contents. It is idle, or in use only by `follower`.
+    pub(crate) fn allocate(
+        &self,
+        kind: MemoryKind,
+        bytes: usize,
+        follower: Option<&Timeline>,
+    ) -> Result<Allocation> {
+        self.allocate_from(self.pool(kind), bytes, follower)
+    }
+
+    /// Idle pinned memory of at least this size.
+    pub(crate) fn staging(&self, bytes: usize) -> Result<Allocation> {
+        // Copies come in all sizes, and coarse classes let them share blocks.
+        let coarse = if bytes <= 16 * MIB { bytes.next_power_of_two().max(4096) } else { bytes };
+        self.allocate_from(&self.staging, coarse, None)
+    }
+
+    /// Pins a vector's elements where they are, and takes it on success.
+    pub(crate) fn pin<T: Pod + Send + Sync>(&self, vec: &mut Vec<T>) -> Result<Allocation> {
+        let bytes = size_of_val(vec.as_slice());
+        self.allocate_with(&self.mapped, bytes, || {
+            self.grow(&self.mapped, bytes, || source::register(&self.context, vec))
+        })
+    }
+
+    fn allocate_from(
+        &self,
+        pool: &Arc<Pool>,
+        bytes: usize,
+        follower: Option<&Timeline>,
+    ) -> Result<Allocation> {
+        self.allocate_with(pool, bytes, || {
+            let on_card = matches!(pool.source, Source::Pooled(_) | Source::Plain);
+            if bytes > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
+                return Err(ErrorKind::OutOfMemory { bytes }.into());
+            }
+            let size = size_class(bytes);
+            match pool.recycle(size, follower) {
+                Some(block) => Ok(block),
+                None => self.grow(pool, bytes, || {
+                    self.check_subscription(pool)?;
+                    pool.source.obtain(&self.context, size)
+                }),
+            }
+        })
+    }
+
+    fn allocate_with(
+        &self,
+        pool: &Arc<Pool>,
+        bytes: usize,
+        get: impl FnOnce() -> Result<Box<Block>>,
+    ) -> Result<Allocation> {
+        self.context.check_usable()?;
+        let kind = match pool.source {
+            Source::Pooled(_) | Source::Plain => MemoryKind::Device,
+            Source::Pinned => MemoryKind::Mapped,
+            Source::Managed => MemoryKind::Unified,
+        };
+        if bytes == 0 {
+            return Ok(Allocation::empty(&self.context, kind));
+        }
+        let reservation = pool.reserve(bytes)?;
+        let block = get()?;
+        reservation.keep();
+        Ok(Allocation::pooled(pool, block, bytes, kind))
+    }
+
+    /// Gets a new block. If memory is short, empties every cache and tries once more.
+    fn grow(
+        &self,
+        pool: &Pool,
+        bytes: usize,
+        mut obtain: impl FnMut() -> Result<Block>,
+    ) -> Result<Box<Block>> {
+        pool.make_room()?;
+        let mut attempt = || match obtain() {
+            Err(error) if error.is_driver(CUDA_ERROR_OUT_OF_MEMORY) => {
+                Err(ErrorKind::OutOfMemory { bytes }.into())
+            }
+            outcome => outcome.map(Box::new),
+        };
+        match attempt() {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::OutOfMemory { .. } | ErrorKind::Oversubscribed { .. }
+                ) =>
+            {
+                self.trim()?;
+                attempt()
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Managed memory takes nothing from the card until it is touched, and the driver does not say
+    /// how much of it has been. So all of it counts as still to come.
+    fn check_subscription(&self, pool: &Pool) -> Result<()> {
+        if !matches!(pool.source, Source::Managed) || self.oversubscribe.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let usage = pool.usage()?;
+        let (total, free) = (usage.in_use.saturating_add(usage.cached), self.context.enter()?.free_memory()?);
+        if total > free { Err(ErrorKind::Oversubscribed { total, free }.into()) } else { Ok(()) }
+    }
+
+    pub(crate) fn trim(&self) -> Result<()> {
+        self.context.check_usable()?;
+        [&self.device, &self.mapped, &self.unified, &self.staging]
+            .into_iter()
+            .try_for_each(|pool| pool.trim())
+    }
+
+    pub(crate) fn stats(&self) -> Result<MemoryStats> {
+        self.context.check_usable()?;
+        Ok(MemoryStats {
+            device: self.device.usage()?,
+            mapped: self.mapped.usage()?,
+            unified: self.unified.usage()?,
+            staging: self.staging.usage()?,
+        })
+    }
+
+    pub(crate) fn set_limit(&self, kind: MemoryKind, bytes: usize) {
+        self.pool(kind).set_limit(bytes);
+    }
+
+    pub(crate) fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
+        self.pool(kind).set_cache_budget(bytes);
+    }
+
+    pub(crate) fn allow_oversubscription(&self, allow: bool) {
+        self.oversubscribe.store(allow, Ordering::Relaxed);
+    }
+
+    fn pool(&self, kind: MemoryKind) -> &Arc<Pool> {
+        match kind {
+            MemoryKind::Device => &self.device,
+            MemoryKind::Mapped => &self.mapped,
+            MemoryKind::Unified => &self.unified,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One kind of memory: its source, its cache and its accounts.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::block::Block;
+use super::cache::Cache;
+use super::source::Source;
+use crate::context::Context;
+use crate::error::{ErrorKind, Result};
+use crate::order::Timeline;
+use crate::wait::Patience;
+
+/// How many old blocks a miss asks the driver about before it settles for a new one.
+const POLLS_PER_MISS: usize = 2;
+
+/// How much of one kind of memory gpumem holds, in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// The total size of the live arrays.
+    pub in_use: usize,
+    /// Kept for reuse, or waiting to be freed.
+    pub cached: usize,
+    /// The most that has been in use at once.
+    pub peak: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    pub(super) context: Arc<Context>,
+    pub(super) source: Source,
+    /// Never held across a driver call, because `Drop` takes it.
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    cache: Cache,
+    in_use: usize,
+    peak: usize,
+    limit: usize,
+    cache_budget: usize,
+}
+
+/// Bytes counted as in use before their block exists, so that threads cannot pass the limit together.
+pub(super) struct Reservation<'a> {
+    pool: &'a Pool,
+    bytes: usize,
+}
+
+impl Pool {
+    pub(super) fn new(context: &Arc<Context>, source: Source, cache_budget: usize) -> Arc<Self> {
+        let state = State { cache: Cache::default(), in_use: 0, peak: 0, limit: usize::MAX, cache_budget };
+        Arc::new(Self { context: context.clone(), source, state: Mutex::new(state) })
+    }
+
+    pub(super) fn set_limit(&self, bytes: usize) {
+        self.state.lock().limit = bytes;
+    }
+
+    pub(super) fn set_cache_budget(&self, bytes: usize) {
+        self.state.lock().cache_budget = bytes;
+    }
+
+    pub(super) fn usage(&self) -> Result<MemoryUsage> {
+        let spare = self.source.spare()?;
+        let state = self.state.lock();
+        Ok(MemoryUsage { in_use: state.in_use, cached: state.cache.bytes() + spare, peak: state.peak })
+    }
+
+    pub(super) fn reserve(&self, bytes: usize) -> Result<Reservation<'_>> {
+        let mut state = self.state.lock();
+        let State { in_use, limit, .. } = *state;
+        if in_use.saturating_add(bytes) > limit {
+            return Err(ErrorKind::OverLimit { bytes, in_use, limit }.into());
+        }
+        state.in_use = in_use.checked_add(bytes).ok_or(ErrorKind::OutOfMemory { bytes })?;
+        Ok(Reservation { pool: self, bytes })
+    }
+
+    /// A cached block that is idle, or in use only by `follower`: either way it adds no wait there.
+    pub(super) fn recycle(&self, size: usize, follower: Option<&Timeline>) -> Option<Box<Block>> {
+        let clear = self.state.lock().cache.take_clear(size, follower);
+        clear.or_else(|| (0..POLLS_PER_MISS).find_map(|_| self.take_oldest(size, Patience::Poll).ok()?))
+    }
+
+    /// Takes back the block of a dropped allocation, with whatever is still using it.
+    pub(super) fn retire(&self, mut block: Box<Block>, bytes: usize) {
+        block.tracker.change_hands();
+        let mut state = self.state.lock();
+        state.in_use -= bytes;
+        state.cache.put(block);
+    }
+
+    /// Before a new block is added: frees idle ones while the cache is over its budget or the limit.
+    pub(super) fn make_room(&self) -> Result<()> {
+        let state = self.state.lock();
+        let allowed = state.cache_budget.min(state.limit.saturating_sub(state.in_use));
+        drop(state);
+        self.evict(allowed, Patience::Poll)
+    }
+
+    /// Frees every cached block, waiting for those still in use.
+    pub(super) fn trim(&self) -> Result<()> {
+        self.evict(0, Patience::Forever)?;
+        self.source.trim()
+    }
+
+    fn evict(&self, allowed: usize, patience: Patience) -> Result<()> {
+        let is_over = || self.state.lock().cache.bytes() > allowed;
+        if !is_over() {
+            return Ok(());
+        }
+        let sizes = self.state.lock().cache.sizes_to_evict();
+        for size in sizes {
+            while is_over() {
+                match self.take_oldest(size, patience) {
+                    // SAFETY: the block is ours and idle.
+                    Ok(Some(block)) => unsafe { self.source.release(*block) }?,
+                    Err(error) if !matches!(error.kind(), ErrorKind::Busy { .. }) => return Err(error),
+                    _ => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The oldest block of a size, once it is idle. If it is not, it goes to the back of the line.
+    fn take_oldest(&self, size: usize, patience: Patience) -> Result<Option<Box<Block>>> {
+        let Some(block) = self.state.lock().cache.take_oldest(size) else { return Ok(None) };
+        if let Err(error) = block.tracker.wait(patience) {
+            self.state.lock().cache.put(block);
+            return Err(error);
+        }
+        Ok(Some(block))
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.context.clean_up(|_| self.evict(0, Patience::Poll));
+    }
+}
+
+impl Reservation<'_> {
+    /// Leaves the bytes in use until their block is retired.
+    pub(super) fn keep(self) {
+        let mut state = self.pool.state.lock();
+        state.peak = state.peak.max(state.in_use);
+        drop(state);
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.pool.state.lock().in_use -= self.bytes;
+    }
+}

@@ -1,0 +1,170 @@
+//! Getting blocks from the driver and giving them back.
+
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use gpumem_sys::*;
+
+use super::block::Block;
+use crate::context::{Context, cuda};
+use crate::error::Result;
+use crate::order::{Claim, Mode, Timeline, WHOLE, submit};
+
+#[derive(Debug)]
+pub(super) enum Source {
+    /// Device memory. Alone among these, its frees do not wait for running kernels.
+    Pooled(DriverPool),
+    /// Device memory on a card without pools.
+    Plain,
+    Pinned,
+    Managed,
+}
+
+/// A stream-ordered pool of our own, with a stream of its own. Only idle blocks are freed, so that
+/// stream waits for nothing, and no user's stream ever waits for a free.
+#[derive(Debug)]
+pub(super) struct DriverPool {
+    raw: CUmemoryPool,
+    timeline: Arc<Timeline>,
+}
+
+impl Source {
+    pub(super) fn for_device_memory(context: &Arc<Context>) -> Result<Self> {
+        if context.info.memory_pools { DriverPool::new(context).map(Self::Pooled) } else { Ok(Self::Plain) }
+    }
+
+    pub(super) fn obtain(&self, context: &Arc<Context>, bytes: usize) -> Result<Block> {
+        let current = context.enter()?;
+        let mut block = Block::new(context, 0, None, bytes);
+        let address = &mut block.address;
+        // SAFETY: the pointer is valid, and we own the pool. The door records the pool's allocation
+        // as a write, so that nothing touches the memory before it has happened.
+        unsafe {
+            match self {
+                Self::Pooled(pool) => {
+                    let birth = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
+                    submit(&pool.timeline, &[birth], |current, stream| {
+                        cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
+                    })?;
+                }
+                Self::Plain => cuda!(current, cuMemAlloc_v2(address, bytes))?,
+                Self::Pinned => *address = current.allocate_pinned(bytes)? as CUdeviceptr,
+                Self::Managed => cuda!(current, cuMemAllocManaged(address, bytes, CU_MEM_ATTACH_GLOBAL))?,
+            }
+        }
+        if matches!(self, Self::Pinned | Self::Managed) {
+            block.host = NonNull::new(block.address as *mut u8);
+        }
+        Ok(block)
+    }
+
+    /// Frees a block.
+    ///
+    /// # Safety
+    /// It came from this source or from [`register`], and all its operations have finished.
+    pub(super) unsafe fn release(&self, block: Block) -> Result<()> {
+        let current = block.tracker.context.enter()?;
+        let host = block.host.map_or(std::ptr::null_mut(), |host| host.as_ptr().cast());
+        // SAFETY: the caller's promise. A registered block's owner is dropped only once it is unpinned.
+        unsafe {
+            match (block.registered, self) {
+                (Some(owner), _) => {
+                    cuda!(current, cuMemHostUnregister(host)).map(|()| drop(ManuallyDrop::into_inner(owner)))
+                }
+                (None, Self::Pooled(pool)) => submit(&pool.timeline, &[], |current, stream| {
+                    cuda!(current, cuMemFreeAsync(block.address, stream))
+                })
+                .map(drop),
+                (None, Self::Plain | Self::Managed) => cuda!(current, cuMemFree_v2(block.address)),
+                (None, Self::Pinned) => cuda!(current, cuMemFreeHost(host)),
+            }
+        }
+    }
+
+    /// The bytes that the driver keeps for us beyond our blocks.
+    pub(super) fn spare(&self) -> Result<usize> {
+        let Self::Pooled(pool) = self else { return Ok(0) };
+        let reserved = pool.get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
+        Ok(reserved.saturating_sub(pool.get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?) as usize)
+    }
+
+    /// Gives the spare bytes back to the system.
+    pub(super) fn trim(&self) -> Result<()> {
+        let Self::Pooled(pool) = self else { return Ok(()) };
+        let current = pool.timeline.context.enter()?;
+        // SAFETY: we own both. The pool counts a free only once the host has synchronised with it.
+        unsafe {
+            cuda!(current, cuStreamSynchronize(pool.timeline.raw))?;
+            cuda!(current, cuMemPoolTrimTo(pool.raw, 0))
+        }
+    }
+}
+
+/// Pins exactly a vector's elements. On success the block takes it.
+pub(super) fn register<T: Pod + Send + Sync>(context: &Arc<Context>, vec: &mut Vec<T>) -> Result<Block> {
+    let current = context.enter()?;
+    let (bytes, host) = (size_of_val(vec.as_slice()), vec.as_mut_ptr().cast::<std::ffi::c_void>());
+    let mut block = Block::new(context, 0, NonNull::new(host.cast()), bytes);
+    // SAFETY: the elements stay where they are when the vector moves. They are unpinned before the
+    // caller has them back, and if that fails the caller gets a copy.
+    unsafe {
+        cuda!(
+            current,
+            cuMemHostRegister_v2(host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)
+        )?;
+        if let Err(error) = cuda!(current, cuMemHostGetDevicePointer_v2(&mut block.address, host, 0)) {
+            if cuda!(current, cuMemHostUnregister(host)).is_err() {
+                let copy = vec.clone();
+                std::mem::forget(std::mem::replace(vec, copy));
+            }
+            return Err(error);
+        }
+    }
+    block.reusable = false.into();
+    block.registered = Some(ManuallyDrop::new(Box::new(std::mem::take(vec))));
+    Ok(block)
+}
+
+impl DriverPool {
+    fn new(context: &Arc<Context>) -> Result<Self> {
+        let current = context.enter()?;
+        let timeline = Timeline::new(context)?;
+        let properties = CUmemPoolProps {
+            allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
+            location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: context.device },
+            ..Default::default()
+        };
+        let mut raw = CUmemoryPool::default();
+        // SAFETY: the pointers are valid.
+        unsafe { cuda!(current, cuMemPoolCreate(&mut raw, &properties)) }?;
+        let pool = Self { raw, timeline };
+        // Otherwise the pool gives its memory back at every synchronisation, and adds waits of its own.
+        let (mut keep_all, mut off) = (u64::MAX, 0_i32);
+        // SAFETY: each value has its attribute's type.
+        unsafe {
+            cuda!(
+                current,
+                cuMemPoolSetAttribute(raw, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut keep_all).cast())
+            )?;
+            let attribute = CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES;
+            cuda!(current, cuMemPoolSetAttribute(raw, attribute, (&raw mut off).cast()))?;
+        }
+        Ok(pool)
+    }
+
+    fn get(&self, attribute: u32) -> Result<u64> {
+        let (current, mut value) = (self.timeline.context.enter()?, 0_u64);
+        // SAFETY: we ask only for 64-bit attributes.
+        unsafe { cuda!(current, cuMemPoolGetAttribute(self.raw, attribute, (&raw mut value).cast())) }?;
+        Ok(value)
+    }
+}
+
+impl Drop for DriverPool {
+    fn drop(&mut self) {
+        // SAFETY: we own the pool. The driver keeps it until any outstanding block is freed.
+        self.timeline.context.clean_up(|current| unsafe { cuda!(current, cuMemPoolDestroy(self.raw)) });
+    }
+}

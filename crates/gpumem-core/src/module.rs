@@ -1,0 +1,162 @@
+//! A user's module: its kernels, and the globals that have been bound as buffers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::RwLock;
+
+use crate::buffer::Buffer;
+use crate::code::{Argument, Dims, Fixed, Kernel, Loaded, Shape};
+use crate::context::cuda;
+use crate::device::Device;
+use crate::error::{ErrorKind, Result};
+use crate::memory::Allocation;
+use crate::order::Mode;
+use crate::stream::Stream;
+
+/// A shared handle to loaded code.
+#[derive(Debug, Clone)]
+pub struct Module(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    loaded: Arc<Loaded>,
+    /// Every launch counts as a use of each of these: we cannot see which kernel names which.
+    globals: RwLock<Vec<Global>>,
+    /// Spares the launches of most modules that lock.
+    has_globals: AtomicBool,
+    device: Device,
+}
+
+#[derive(Debug)]
+struct Global {
+    buffer: Arc<Buffer>,
+    mode: Mode,
+}
+
+/// A kernel that keeps its module alive, and may admit only some shapes.
+#[derive(Clone)]
+pub struct Function {
+    module: Module,
+    index: usize,
+    fixed: Fixed,
+}
+
+impl Module {
+    /// Loads PTX.
+    pub fn from_ptx(device: &Device, ptx: &str) -> Result<Self> {
+        device.0.loader.load_ptx(ptx).map(|loaded| Self::new(device, loaded))
+    }
+
+    /// Loads a cubin or a fatbin.
+    ///
+    /// # Safety
+    /// It is whole and unaltered: the driver trusts the sizes in it.
+    pub unsafe fn from_binary(device: &Device, image: &[u8]) -> Result<Self> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { device.0.loader.load_binary(image) }.map(|loaded| Self::new(device, loaded))
+    }
+
+    /// Compiles CUDA C++ for this card and loads it.
+    pub fn from_source(device: &Device, source: &str, options: &[&str]) -> Result<Self> {
+        device.0.loader.compile(source, options).map(|loaded| Self::new(device, loaded))
+    }
+
+    fn new(device: &Device, loaded: Loaded) -> Self {
+        let (globals, has_globals) = Default::default();
+        Self(Arc::new(Shared { loaded: Arc::new(loaded), globals, has_globals, device: device.clone() }))
+    }
+
+    /// The names of its kernels.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.0.loaded.kernels.iter().map(|kernel| kernel.name.as_str())
+    }
+
+    /// Finds a kernel. This makes no driver call.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        Ok(Function {
+            module: self.clone(),
+            index: self.0.loaded.position_of(name)?,
+            fixed: Fixed::default(),
+        })
+    }
+
+    /// Binds a global, which every later launch from this module then uses in `mode`. The first
+    /// binding waits for the device, because earlier launches were not recorded in it.
+    ///
+    /// # Safety
+    /// No kernel uses it in a stronger mode, or is being launched during this call.
+    pub unsafe fn global(&self, name: &str, mode: Mode) -> Result<Arc<Buffer>> {
+        let Shared { loaded, globals, has_globals, device } = &*self.0;
+        let (address, len) =
+            loaded.global(name)?.ok_or_else(|| ErrorKind::NoSuchGlobal { name: name.into() })?;
+        let is_it = |global: &Global| global.buffer.region().address() == address;
+        if !globals.read().iter().any(is_it) {
+            let current = device.0.context.enter()?;
+            // SAFETY: the call has no requirements.
+            unsafe { cuda!(current, cuCtxSynchronize()) }?;
+        }
+        let mut globals = globals.write();
+        if let Some(global) = globals.iter_mut().find(|global| is_it(global)) {
+            if Arc::strong_count(&global.buffer) > 1 {
+                return Err(ErrorKind::InvalidInput {
+                    problem: "it is bound already; use or drop that array",
+                }
+                .into());
+            }
+            global.mode = global.mode.max(mode);
+            return Ok(global.buffer.clone());
+        }
+        // SAFETY: the variable lives as long as its module, which is unloaded only on an idle device.
+        let allocation = unsafe { Allocation::owned_by(loaded.clone(), &device.0.context, address, len) };
+        let buffer = Arc::new(Buffer { allocation, device: device.clone() });
+        globals.push(Global { buffer: buffer.clone(), mode });
+        has_globals.store(true, Ordering::Release);
+        Ok(buffer)
+    }
+}
+
+impl Function {
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.kernel().name
+    }
+
+    /// Fails unless the kernel's parameters have exactly these sizes.
+    pub fn check_parameters(&self, sizes: &[usize]) -> Result<()> {
+        self.kernel().check_parameters(sizes.iter().copied())
+    }
+
+    /// Admits only this block or this much shared memory from now on. Neither can be changed later.
+    pub fn fix(&mut self, block: Option<Dims>, shared_bytes: Option<usize>) -> Result<()> {
+        let fixed = self.fixed.and(&Fixed { block, shared_bytes })?;
+        self.kernel().admit(&fixed).map(|()| self.fixed = fixed)
+    }
+
+    /// Enqueues the kernel behind all that conflicts with its arguments.
+    ///
+    /// # Safety
+    /// With these arguments and this shape, it stays inside them and writes none that is for reading.
+    pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: &[Argument]) -> Result<()> {
+        let (module, shape) = (&*self.module.0, (shape, &self.fixed));
+        module.device.0.context.check_usable()?;
+        let globals = module.has_globals.load(Ordering::Acquire).then(|| module.globals.read());
+        let unnamed: Vec<_> = match &globals {
+            Some(globals) => globals.iter().map(|global| (global.buffer.region(), global.mode)).collect(),
+            None => Vec::new(),
+        };
+        // SAFETY: we hold the module, and the caller vouches for the rest.
+        unsafe { self.kernel().launch(&stream.timeline, shape, arguments, &unnamed) }
+    }
+
+    #[inline]
+    fn kernel(&self) -> &Kernel {
+        &self.module.0.loaded.kernels[self.index]
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,27 @@
+//! Automatic ordering: who has to wait for whom.
+//!
+//! A stream's [`Timeline`] numbers its operations. An allocation's [`Tracker`] keeps the unfinished
+//! operations on each of its ranges, and the ranges that the host has locked. Every operation enters
+//! through [`submit`], which joins the two.
+//!
+//! # Lock order
+//!
+//! 1. Trackers, by rising id.
+//! 2. One timeline's queue. Never two: an operation lets go of its own to ask another for an event.
+//!
+//! All other locks in this crate are never held while one of these is taken, or are taken before
+//! them. Nobody waits for the GPU under either.
+
+mod access;
+mod door;
+mod event;
+mod timeline;
+mod tracker;
+mod uses;
+
+pub use access::Mode;
+pub(crate) use access::{Claim, WHOLE};
+pub(crate) use door::submit;
+pub(crate) use event::Event;
+pub(crate) use timeline::{Point, Timeline};
+pub(crate) use tracker::{Access, HostLock, Tracker};

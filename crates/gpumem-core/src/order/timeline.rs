@@ -1,0 +1,240 @@
+//! A stream as a sequence of numbered operations.
+//!
+//! Invariant: for every operation that is not known to be complete, either a mark with that number
+//! or a later one exists, or one can still be recorded at the stream's tail. An operation's event
+//! is recorded late: when somebody asks, or just before the next operation. It is skipped when that
+//! next operation covers it, since whoever would wait for the first must then wait for both.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gpumem_sys::*;
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use super::access::Claim;
+use super::event::Event;
+use crate::context::{Context, Current, cuda};
+use crate::error::Result;
+use crate::wait::Patience;
+
+/// One query frees this many events, so that recycling adds little to each operation.
+const RECYCLE_BATCH: usize = 16;
+/// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
+const REMEMBERED_WAITS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Timeline {
+    /// Ours, because the driver reuses handles.
+    id: u64,
+    pub(crate) context: Arc<Context>,
+    pub(crate) raw: CUstream,
+    /// The last operation known to be complete.
+    completed: AtomicU64,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    /// The last operation's number. The first is 1.
+    submitted: u64,
+    /// What the last operation uses, by tracker id.
+    last_claims: Vec<(u64, Claim)>,
+    /// Recorded events, by rising number.
+    marks: VecDeque<Mark>,
+    spare_events: Vec<Arc<Event>>,
+    /// The latest operation of other timelines that this one has waited for, by their id.
+    waited_for: VecDeque<(u64, u64)>,
+}
+
+/// An event recorded right after operation `number`. A clone keeps the event from being recycled.
+#[derive(Debug, Clone)]
+pub(super) struct Mark {
+    number: u64,
+    event: Arc<Event>,
+}
+
+/// One operation of one timeline.
+#[derive(Debug, Clone)]
+pub(crate) struct Point {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) number: u64,
+}
+
+/// The latest of some operations on each timeline.
+#[derive(Debug, Default)]
+pub(crate) struct Points(pub(super) SmallVec<[Point; 2]>);
+
+impl Timeline {
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (current, mut raw) = (context.enter()?, CUstream::default());
+        // SAFETY: the pointer is valid.
+        unsafe { cuda!(current, cuStreamCreate(&mut raw, CU_STREAM_NON_BLOCKING)) }?;
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Ok(Arc::new(Self { id, context: context.clone(), raw, completed: 0.into(), queue: Mutex::default() }))
+    }
+
+    /// Whether the operation is known to be complete, without asking the driver.
+    #[inline]
+    pub(super) fn has_passed(&self, number: u64) -> bool {
+        self.completed.load(Ordering::Acquire) >= number
+    }
+
+    /// Waits for every operation submitted so far.
+    pub(crate) fn wait_for_all(&self, patience: Patience) -> Result<()> {
+        self.context.check_usable()?;
+        let last = self.queue.lock().submitted;
+        self.wait_for(last, patience)
+    }
+
+    pub(crate) fn wait_for(&self, number: u64, patience: Patience) -> Result<()> {
+        self.context.check_usable()?;
+        if self.has_passed(number) {
+            return Ok(());
+        }
+        let current = self.context.enter()?;
+        let Some(mark) = self.mark_for(number, &current)? else { return Ok(()) };
+        patience.wait(|| self.observe(&mark, &current))
+    }
+
+    /// An event that follows the operation, or `None` if that is known to be complete.
+    pub(super) fn mark_for(&self, number: u64, current: &Current) -> Result<Option<Mark>> {
+        let mut queue = self.queue.lock();
+        if self.has_passed(number) {
+            return Ok(None);
+        }
+        if queue.marks.back().is_none_or(|last| last.number < number) {
+            self.mark_tail(&mut queue, current)?;
+        }
+        Ok(Some(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
+    }
+
+    fn observe(&self, mark: &Mark, current: &Current) -> Result<bool> {
+        let happened = mark.event.has_happened(current)?;
+        if happened {
+            self.completed.fetch_max(mark.number, Ordering::AcqRel);
+        }
+        Ok(happened)
+    }
+
+    fn mark_tail(&self, queue: &mut Queue, current: &Current) -> Result<()> {
+        let event = self.unused_event(queue, current)?;
+        // SAFETY: we own both, and nobody else holds the event.
+        unsafe { cuda!(current, cuEventRecord(event.raw, self.raw)) }?;
+        queue.marks.push_back(Mark { number: queue.submitted, event });
+        Ok(())
+    }
+
+    fn unused_event(&self, queue: &mut Queue, current: &Current) -> Result<Arc<Event>> {
+        let marks = queue.marks.len();
+        if queue.spare_events.is_empty() && marks > RECYCLE_BATCH && marks.is_multiple_of(RECYCLE_BATCH) {
+            self.observe(&queue.marks[RECYCLE_BATCH - 1], current)?;
+        }
+        while queue.marks.front().is_some_and(|mark| self.has_passed(mark.number)) {
+            let event = queue.marks.pop_front().map(|mark| mark.event);
+            // Clones are made only under the queue's lock, so a count of one stays one.
+            queue.spare_events.extend(event.filter(|event| Arc::strong_count(event) == 1));
+        }
+        match queue.spare_events.pop() {
+            Some(event) => Ok(event),
+            None => Event::new(&self.context, CU_EVENT_DISABLE_TIMING).map(Arc::new),
+        }
+    }
+
+    /// Locks the queue, ready for an operation with these claims that must follow `earlier`.
+    #[inline]
+    pub(super) fn prepare<'c>(
+        &self,
+        claims: impl Iterator<Item = (u64, &'c Claim)> + Clone,
+        earlier: &Points,
+        current: &Current,
+    ) -> Result<MutexGuard<'_, Queue>> {
+        let mut queue = self.queue.lock();
+        let mut waits = SmallVec::<[(u64, Mark); 2]>::new();
+        for point in &earlier.0 {
+            if !queue.has_waited_for(point) {
+                let mark =
+                    MutexGuard::unlocked(&mut queue, || point.timeline.mark_for(point.number, current))?;
+                waits.extend(mark.map(|mark| (point.timeline.id, mark)));
+            }
+        }
+        // The mark goes before the waits, or it would stand for other streams' work too.
+        if !queue.last_is_covered_by(claims) && !queue.last_is_marked() && !self.has_passed(queue.submitted) {
+            self.mark_tail(&mut queue, current)?;
+        }
+        for (timeline, mark) in waits {
+            // SAFETY: we own the stream, and the mark keeps its event as recorded.
+            unsafe { cuda!(current, cuStreamWaitEvent(self.raw, mark.event.raw, 0)) }?;
+            queue.remember_wait(timeline, mark.number);
+        }
+        Ok(queue)
+    }
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        // SAFETY: we own the stream. If it has work left, the driver frees it later without waiting.
+        self.context.clean_up(|current| unsafe { cuda!(current, cuStreamDestroy_v2(self.raw)) });
+    }
+}
+
+impl Queue {
+    /// Numbers an operation that has been enqueued.
+    #[inline]
+    pub(super) fn push<'c>(&mut self, claims: impl Iterator<Item = (u64, &'c Claim)>) -> u64 {
+        self.last_claims.clear();
+        self.last_claims.extend(claims.map(|(id, claim)| (id, claim.clone())));
+        self.submitted += 1;
+        self.submitted
+    }
+
+    #[inline]
+    fn last_is_covered_by<'c>(&self, claims: impl Iterator<Item = (u64, &'c Claim)> + Clone) -> bool {
+        self.last_claims
+            .iter()
+            .all(|(id, last)| claims.clone().any(|next| next.0 == *id && next.1.covers(last)))
+    }
+
+    fn last_is_marked(&self) -> bool {
+        self.marks.back().is_some_and(|mark| mark.number == self.submitted)
+    }
+
+    fn has_waited_for(&self, point: &Point) -> bool {
+        self.waited_for.iter().any(|&(id, number)| id == point.timeline.id && number >= point.number)
+    }
+
+    fn remember_wait(&mut self, timeline: u64, number: u64) {
+        self.waited_for.retain(|&(id, _)| id != timeline);
+        self.waited_for.truncate(REMEMBERED_WAITS - 1);
+        self.waited_for.push_front((timeline, number));
+    }
+}
+
+impl Point {
+    /// The timeline's last operation, with an event of its own so that later work cannot delay it.
+    pub(crate) fn tail_of(timeline: &Arc<Timeline>) -> Result<Self> {
+        let current = timeline.context.enter()?;
+        let number = timeline.queue.lock().submitted;
+        timeline.mark_for(number, &current)?;
+        Ok(Self { timeline: timeline.clone(), number })
+    }
+
+    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
+        self.timeline.wait_for(self.number, patience)
+    }
+}
+
+impl Points {
+    pub(super) fn add(&mut self, timeline: &Arc<Timeline>, number: u64) {
+        match self.0.iter_mut().find(|point| Arc::ptr_eq(&point.timeline, timeline)) {
+            Some(point) => point.number = point.number.max(number),
+            None => self.0.push(Point { timeline: timeline.clone(), number }),
+        }
+    }
+
+    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
+        self.0.iter().try_for_each(|point| point.wait(patience))
+    }
+}

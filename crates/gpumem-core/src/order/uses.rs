@@ -1,0 +1,187 @@
+//! The unfinished uses of one allocation, by byte range.
+//!
+//! Uses of the whole allocation, by far the commonest, have a cell of their own and never touch the
+//! tree. Other uses are kept as disjoint parts, so that one costs the logarithm of their number plus
+//! the parts that it overlaps. A write replaces what it covers, because it has waited for that.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::access::{Claim, Mode, WHOLE};
+use super::timeline::{Points, Timeline};
+use crate::wait::Patience;
+
+/// Up to this many parts are cheaper to visit than to ask the driver about.
+const FEW_PARTS: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct Uses {
+    whole: Cell,
+    /// By start.
+    parts: BTreeMap<usize, Part>,
+    /// How many more visits to parts it takes to pay for a sweep of them all.
+    visits_until_sweep: usize,
+}
+
+#[derive(Debug)]
+struct Part {
+    end: usize,
+    cell: Cell,
+}
+
+/// The uses of some bytes, one entry for each timeline.
+#[derive(Debug, Default, Clone)]
+struct Cell(SmallVec<[Use; 1]>);
+
+#[derive(Debug, Clone)]
+struct Use {
+    timeline: Arc<Timeline>,
+    /// The last operation that writes, or 0.
+    wrote: u64,
+    /// The last operation that reads or writes.
+    used: u64,
+}
+
+impl Uses {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.whole.0.is_empty() && self.parts.is_empty()
+    }
+
+    /// Drops nothing, because letting go of a timeline can call the driver.
+    pub(super) fn is_clear_for(&self, follower: Option<&Timeline>) -> bool {
+        let cells = std::iter::once(&self.whole).chain(self.parts.values().map(|part| &part.cell));
+        cells
+            .flat_map(|cell| &cell.0)
+            .all(|entry| entry.is_on(follower) || entry.timeline.has_passed(entry.used))
+    }
+
+    /// Adds the unfinished operations that conflict with `claim`, apart from those on `own`.
+    #[inline]
+    pub(super) fn find_conflicts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
+        self.whole.find_conflicts(claim.mode, own, found);
+        if !self.parts.is_empty() {
+            self.find_conflicts_in_parts(claim, own, found);
+        }
+    }
+
+    fn find_conflicts_in_parts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
+        let mut finished = SmallVec::<[usize; 4]>::new();
+        let before_end = self.parts.range_mut(..claim.range.end).rev();
+        for (&start, part) in before_end.take_while(|(_, part)| part.end > claim.range.start) {
+            part.cell.find_conflicts(claim.mode, own, found);
+            if part.cell.0.is_empty() {
+                finished.push(start);
+            }
+            self.visits_until_sweep = self.visits_until_sweep.saturating_sub(1);
+        }
+        for start in finished {
+            self.parts.remove(&start);
+        }
+    }
+
+    /// Records an operation that has been made to wait for its conflicts.
+    #[inline]
+    pub(super) fn record(&mut self, claim: &Claim, timeline: &Arc<Timeline>, number: u64) {
+        if claim.range != WHOLE {
+            return self.record_part(claim, timeline, number);
+        }
+        self.whole.record(claim.mode, timeline, number);
+        if claim.mode == Mode::Write && !self.parts.is_empty() {
+            self.parts.clear();
+        }
+    }
+
+    fn record_part(&mut self, claim: &Claim, timeline: &Arc<Timeline>, number: u64) {
+        let Range { start, end } = claim.range;
+        self.visits_until_sweep = self.visits_until_sweep.saturating_sub(1);
+        if let Some(same) = self.parts.get_mut(&start).filter(|part| part.end == end) {
+            return same.cell.record(claim.mode, timeline, number);
+        }
+        self.split_at(start);
+        self.split_at(end);
+        while claim.mode == Mode::Write
+            && let Some((&covered, _)) = self.parts.range(start..end).next()
+        {
+            self.parts.remove(&covered);
+        }
+        let mut at = start;
+        while at < end {
+            let gap_end = self.parts.range(at..end).next().map_or(end, |(&next, _)| next);
+            let part = self.parts.entry(at).or_insert(Part { end: gap_end, cell: Cell::default() });
+            part.cell.record(claim.mode, timeline, number);
+            at = part.end;
+        }
+    }
+
+    fn split_at(&mut self, at: usize) {
+        if let Some((_, part)) = self.parts.range_mut(..at).next_back().filter(|(_, part)| part.end > at) {
+            let tail = Part { end: std::mem::replace(&mut part.end, at), cell: part.cell.clone() };
+            self.parts.insert(at, tail);
+        }
+    }
+
+    /// Now and then forgets finished parts, which would otherwise pile up where nobody looks again,
+    /// or be visited for ever if nothing else asks their streams. Takes the timelines' locks.
+    #[inline]
+    pub(super) fn sweep_if_due(&mut self) {
+        if self.visits_until_sweep == 0 && self.parts.len() > FEW_PARTS {
+            self.sweep();
+        }
+    }
+
+    fn sweep(&mut self) {
+        let mut latest = Points::default();
+        self.parts.values_mut().for_each(|part| part.cell.find_conflicts(Mode::Write, None, &mut latest));
+        for point in latest.0 {
+            // This only refreshes what the timeline knows. A fault is kept for the next caller.
+            let _ = point.wait(Patience::Poll);
+        }
+        self.parts.retain(|_, part| {
+            part.cell.forget_finished();
+            !part.cell.0.is_empty()
+        });
+        self.visits_until_sweep = 2 * (self.parts.len() + FEW_PARTS);
+    }
+}
+
+impl Use {
+    #[inline]
+    fn is_on(&self, timeline: Option<&Timeline>) -> bool {
+        timeline.is_some_and(|timeline| std::ptr::eq(timeline, &*self.timeline))
+    }
+}
+
+impl Cell {
+    #[inline]
+    fn forget_finished(&mut self) {
+        self.0.retain(|entry| !entry.timeline.has_passed(entry.used));
+    }
+
+    #[inline]
+    fn find_conflicts(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
+        self.forget_finished();
+        for entry in &self.0 {
+            let number = if mode == Mode::Write { entry.used } else { entry.wrote };
+            if !entry.is_on(own) && !entry.timeline.has_passed(number) {
+                found.add(&entry.timeline, number);
+            }
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, mode: Mode, timeline: &Arc<Timeline>, number: u64) {
+        let mut wrote = 0;
+        if mode == Mode::Write {
+            self.0.retain(|entry| entry.is_on(Some(timeline)));
+            wrote = number;
+        }
+        match self.0.iter_mut().find(|entry| entry.is_on(Some(timeline))) {
+            Some(entry) => (entry.wrote, entry.used) = (entry.wrote.max(wrote), number),
+            None => self.0.push(Use { timeline: timeline.clone(), wrote, used: number }),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A user's stream, and the operations that it takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpumem_sys::*;
+
+use crate::buffer::Buffer;
+use crate::context::cuda;
+use crate::device::Device;
+use crate::error::Result;
+use crate::memory::{Location, MemoryKind, Region};
+use crate::order::{Event, Timeline, submit};
+use crate::transfer::Backlog;
+use crate::wait::Patience;
+
+/// A queue of operations. Each also waits for the conflicting ones on other streams.
+pub struct Stream {
+    pub(crate) timeline: Arc<Timeline>,
+    backlog: Backlog,
+    device: Device,
+}
+
+/// A moment in a stream, by the card's clock.
+#[derive(Debug)]
+pub struct Timestamp(Event);
+
+impl Stream {
+    /// A new stream, which does not synchronise with the default one.
+    pub fn new(device: &Device) -> Result<Self> {
+        Ok(Self {
+            timeline: Timeline::new(&device.0.context)?,
+            backlog: Backlog::default(),
+            device: device.clone(),
+        })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Memory with unspecified contents, which this stream can use without a wait.
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
+        let allocation = self.device.0.heap.allocate(kind, bytes, Some(&self.timeline))?;
+        Ok(Buffer { allocation, device: self.device.clone() })
+    }
+
+    /// Memory that holds a copy of `from`.
+    pub fn allocate_copy(&self, kind: MemoryKind, from: &[u8]) -> Result<Buffer> {
+        // An idle block, or the host might wait for its last owner's work.
+        let allocation = self.device.0.heap.allocate(kind, from.len(), None)?;
+        self.upload(from, allocation.region())?;
+        Ok(Buffer { allocation, device: self.device.clone() })
+    }
+
+    /// Repeats `element` over the region.
+    pub fn fill(&self, to: Region, element: &[u8]) -> Result<()> {
+        self.device.0.transfers.fill(&self.timeline, to, element)
+    }
+
+    /// Copies between regions of any kinds.
+    pub fn copy(&self, from: Region, to: Region) -> Result<()> {
+        self.device.0.transfers.copy(&self.timeline, from, to)
+    }
+
+    /// Copies from the host, and has finished with `from` on return.
+    pub fn upload(&self, from: &[u8], to: Region) -> Result<()> {
+        self.device.0.transfers.upload(&self.timeline, &self.backlog, from, to)
+    }
+
+    /// Moves managed memory ahead of its use.
+    pub fn prefetch(&self, region: Region, to: Location) -> Result<()> {
+        region.prefetch(&self.timeline, to)
+    }
+
+    /// Waits for every operation so far.
+    pub fn wait(&self, patience: Patience) -> Result<()> {
+        self.timeline.wait_for_all(patience)
+    }
+
+    /// Notes the time at which the stream gets here.
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        let event = Event::new(&self.timeline.context, CU_EVENT_DEFAULT)?;
+        // SAFETY: we own the event.
+        submit(&self.timeline, &[], |current, stream| unsafe {
+            cuda!(current, cuEventRecord(event.raw, stream))
+        })?;
+        Ok(Timestamp(event))
+    }
+}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:p} on device {:?}", self.timeline.raw.0, self.device)
+    }
+}
+
+impl Timestamp {
+    /// Waits for both moments, and gives the time between them, or zero if `earlier` is the later.
+    pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
+        let context = &self.0.context;
+        context.check_same(&earlier.0.context)?;
+        let current = context.enter()?;
+        for moment in [earlier, self] {
+            Patience::Forever.wait(|| moment.0.has_happened(&current))?;
+        }
+        let mut milliseconds = 0.0;
+        // SAFETY: we own both events, and the pointer is valid.
+        unsafe { cuda!(current, cuEventElapsedTime(&mut milliseconds, earlier.0.raw, self.0.raw)) }?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+}

@@ -1,0 +1,52 @@
+//! Copies between arrays.
+
+use std::sync::Arc;
+
+use super::{Transfers, widest_word};
+use crate::code::Argument;
+use crate::context::cuda;
+use crate::error::{ErrorKind, Result};
+use crate::memory::{MemoryKind, Region};
+use crate::order::{HostLock, Mode, Timeline, submit};
+
+impl Transfers {
+    pub(crate) fn copy(&self, timeline: &Arc<Timeline>, from: Region, to: Region) -> Result<()> {
+        check_lengths(from.len(), to.len())?;
+        timeline.context.check_same(&from.tracker().context)?;
+        timeline.context.check_same(&to.tracker().context)?;
+        if from.overlaps(to) {
+            return Err(ErrorKind::InvalidInput { problem: "the source and the destination overlap" }.into());
+        }
+        if from.is_empty() {
+            return self.context.check_usable();
+        }
+        if from.kind() != MemoryKind::Mapped || to.kind() != MemoryKind::Mapped {
+            return enqueue(timeline, from, to, None).map(drop);
+        }
+        // Between two host buffers the driver would stop the caller until the stream had drained.
+        let (bytes, word) = (from.len(), widest_word([from.address(), to.address(), from.len() as u64]));
+        let (to, from) = (Argument::pointer(to, Mode::Write), Argument::pointer(from, Mode::Read));
+        let arguments = [to, from, Argument::value(&bytes), Argument::value(&word)];
+        // SAFETY: both regions have that many bytes, and `word` divides it and both addresses.
+        unsafe { self.launch_builtin(timeline, "copy", bytes / word as usize, &arguments) }
+    }
+}
+
+pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
+    if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
+}
+
+/// A copy by the driver. `lock` is the caller's own, on either side.
+pub(super) fn enqueue(
+    timeline: &Arc<Timeline>,
+    from: Region,
+    to: Region,
+    lock: Option<&HostLock>,
+) -> Result<u64> {
+    assert_eq!(from.len(), to.len());
+    let accesses = [from.access(Mode::Read).under(lock), to.access(Mode::Write).under(lock)];
+    // SAFETY: both regions have that length, and the door keeps them alive for the operation.
+    submit(timeline, &accesses, |current, stream| unsafe {
+        cuda!(current, cuMemcpyAsync(to.address(), from.address(), from.len(), stream))
+    })
+}

@@ -1,0 +1,143 @@
+//! The host's view of an array: in place where it can see the memory, and a pinned copy where not.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::{Transfers, copy, workers};
+use crate::error::Result;
+use crate::memory::{Allocation, Region};
+use crate::order::{HostLock, Mode, Point};
+use crate::wait::Patience;
+
+/// Bytes that the host may read, and write if it asked to, while no operation may conflict.
+#[derive(Debug)]
+pub struct HostBytes<'a> {
+    bytes: NonNull<[u8]>,
+    mode: Mode,
+    staged: Option<Box<Staged<'a>>>,
+    lock: HostLock<'a>,
+}
+
+#[derive(Debug)]
+struct Staged<'a> {
+    transfers: &'a Transfers,
+    original: Region<'a>,
+    copy: Allocation,
+}
+
+// SAFETY: the lock makes the pointer as good as a borrow, and any thread may release it.
+unsafe impl Send for HostBytes<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for HostBytes<'_> {}
+
+impl Transfers {
+    #[inline]
+    pub(crate) fn host_view<'a>(
+        &'a self,
+        region: Region<'a>,
+        mode: Mode,
+        patience: Patience,
+    ) -> Result<HostBytes<'a>> {
+        if region.host().is_some() {
+            HostBytes::in_place(region, mode, patience)
+        } else {
+            self.staged_view(region, mode, patience)
+        }
+    }
+
+    fn staged_view<'a>(
+        &'a self,
+        original: Region<'a>,
+        mode: Mode,
+        patience: Patience,
+    ) -> Result<HostBytes<'a>> {
+        let lock = original.lock(mode, patience)?;
+        let staged = Staged { transfers: self, original, copy: self.heap.staging(original.len())? };
+        let copy = staged.copy();
+        if !copy.is_empty() {
+            let side = self.side_streams.lease()?;
+            side.wait_for(copy::enqueue(&side, original, copy, Some(&lock))?, Patience::Forever)?;
+        }
+        let bytes = NonNull::slice_from_raw_parts(copy.host().expect("staging is host memory"), copy.len());
+        Ok(HostBytes { bytes, mode, staged: Some(Box::new(staged)), lock })
+    }
+}
+
+impl Staged<'_> {
+    fn copy(&self) -> Region<'_> {
+        self.copy.region().part(0..self.original.len())
+    }
+}
+
+impl<'a> HostBytes<'a> {
+    /// A view of mapped or managed memory.
+    #[inline]
+    pub(super) fn in_place(region: Region<'a>, mode: Mode, patience: Patience) -> Result<Self> {
+        let bytes = NonNull::slice_from_raw_parts(region.host().expect("the host can see it"), region.len());
+        Ok(Self { bytes, mode, staged: None, lock: region.lock(mode, patience)? })
+    }
+
+    /// The bytes, aligned as the region is.
+    #[inline]
+    pub fn get(&self) -> &[u8] {
+        // SAFETY: the lock keeps out every writer, or the memory is our own finished copy.
+        unsafe { self.bytes.as_ref() }
+    }
+
+    /// The bytes, to change.
+    ///
+    /// # Panics
+    /// If the view is only for reading.
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut [u8] {
+        assert!(self.mode == Mode::Write);
+        // SAFETY: a write lock keeps out everybody else, or the memory is our own finished copy.
+        unsafe { self.bytes.as_mut() }
+    }
+
+    /// Copies `from` over the beginning, with as many threads as pay.
+    pub(super) fn overwrite(&mut self, from: &[u8]) -> Result<()> {
+        // SAFETY: the copy writes only initialised bytes.
+        workers::copy(from, unsafe {
+            &mut *(&raw mut self.get_mut()[..from.len()] as *mut [MaybeUninit<u8>])
+        })
+    }
+
+    /// Ends the view, and waits until its changes are in the array.
+    pub fn commit(mut self) -> Result<()> {
+        match self.start_write_back()? {
+            Some(write_back) => write_back.wait(Patience::Forever),
+            None => Ok(()),
+        }
+    }
+
+    /// Enqueues the copy while the range is still locked, so that whoever comes next follows it.
+    fn start_write_back(&mut self) -> Result<Option<Point>> {
+        let Some(staged) = self.staged.take() else { return Ok(None) };
+        if self.mode == Mode::Read || staged.original.is_empty() {
+            return Ok(None);
+        }
+        staged.transfers.context.check_usable()?;
+        let side = staged.transfers.side_streams.lease()?;
+        let number = copy::enqueue(&side, staged.copy(), staged.original, Some(&self.lock))?;
+        Ok(Some(Point { timeline: side.clone(), number }))
+    }
+
+    fn write_back_or_mark_lost(&mut self, original: Region) {
+        if let Err(error) = self.start_write_back()
+            && !original.tracker().context.is_inherited()
+        {
+            tracing::error!(%error, "a host view could not be written back");
+            original.tracker().mark_lost(error);
+        }
+    }
+}
+
+impl Drop for HostBytes<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(original) = self.staged.as_ref().map(|staged| staged.original) {
+            self.write_back_or_mark_lost(original);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Moving bytes: between arrays, and between arrays and the host.
+
+mod copy;
+mod download;
+mod fill;
+mod host_view;
+mod side;
+mod upload;
+mod workers;
+
+use std::sync::Arc;
+
+pub use host_view::HostBytes;
+use side::SideStreams;
+pub(crate) use upload::Backlog;
+
+use crate::code::{Argument, Fixed, Loaded, Loader, Shape};
+use crate::context::Context;
+use crate::error::Result;
+use crate::memory::Heap;
+use crate::order::Timeline;
+
+/// What one device needs in order to move bytes.
+#[derive(Debug)]
+pub(crate) struct Transfers {
+    context: Arc<Context>,
+    heap: Arc<Heap>,
+    side_streams: SideStreams,
+    /// Loaded with the device, because loading waits for every running kernel.
+    builtins: Loaded,
+}
+
+impl Transfers {
+    pub(crate) fn new(context: &Arc<Context>, heap: &Arc<Heap>, loader: &Arc<Loader>) -> Result<Self> {
+        let builtins = loader.load_ptx(gpumem_kernels::BUILTIN_PTX)?;
+        Ok(Self {
+            context: context.clone(),
+            heap: heap.clone(),
+            side_streams: SideStreams::new(context),
+            builtins,
+        })
+    }
+
+    /// Launches a kernel of `builtin.cu` that has `words` accesses to make.
+    ///
+    /// # Safety
+    /// The arguments keep it inside their regions.
+    unsafe fn launch_builtin(
+        &self,
+        timeline: &Arc<Timeline>,
+        name: &str,
+        words: usize,
+        arguments: &[Argument],
+    ) -> Result<()> {
+        const BLOCK: usize = 256;
+        // More blocks than fill the card only add their start-up cost.
+        let shape = Shape::cover(words.min(self.context.info.multiprocessors * 8 * BLOCK)).block(BLOCK);
+        let kernel = &self.builtins.kernels[self.builtins.position_of(name)?];
+        // SAFETY: we hold the module, and the caller vouches for the arguments.
+        unsafe { kernel.launch(timeline, (&shape, &Fixed::default()), arguments, &[]) }
+    }
+}
+
+/// The widest access of the built-in kernels that divides all these addresses and lengths.
+fn widest_word(numbers: [u64; 3]) -> u32 {
+    [16, 4].into_iter().find(|&word| numbers.iter().all(|n| n.is_multiple_of(word))).unwrap_or(1) as u32
+}

@@ -1,0 +1,73 @@
+//! The one way to wait: spin, then yield, then sleep.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::error::{ErrorKind, Result};
+
+const SPIN: Duration = Duration::from_micros(100);
+/// A sleep overshoots by about 60 µs, so it starts only once that is a small part of the wait.
+const YIELD: Duration = Duration::from_millis(20);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+/// How long a call may wait for the GPU.
+#[derive(Debug, Clone, Copy)]
+pub enum Patience {
+    /// Not at all: fail with [`ErrorKind::Busy`].
+    Poll,
+    /// Until then, and fail with [`ErrorKind::TimedOut`].
+    Until(Instant),
+    /// As long as it takes.
+    Forever,
+}
+
+impl Patience {
+    /// Waits for `timeout` from now.
+    pub fn at_most(timeout: Duration) -> Self {
+        Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
+    }
+
+    /// Calls `is_done` until it is true, and at least once.
+    pub(crate) fn wait(self, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
+        let mut started = None;
+        while !is_done()? {
+            let now = Instant::now();
+            match self {
+                Self::Poll => return Err(ErrorKind::Busy {}.into()),
+                Self::Until(deadline) if now >= deadline => return Err(ErrorKind::TimedOut.into()),
+                _ => {}
+            }
+            let waited = now - *started.get_or_insert(now);
+            if waited < SPIN {
+                std::hint::spin_loop();
+            } else if waited < YIELD {
+                thread::yield_now();
+            } else {
+                thread::sleep(LONGEST_SLEEP.min(waited / 256));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finished_work_succeeds_even_after_the_deadline() {
+        assert!(Patience::at_most(Duration::ZERO).wait(|| Ok(true)).is_ok());
+    }
+
+    #[test]
+    fn unfinished_work_is_busy_to_a_poll_and_late_to_a_timeout() {
+        let outcome = |patience: Patience| patience.wait(|| Ok(false)).unwrap_err();
+        assert!(matches!(outcome(Patience::Poll).kind(), ErrorKind::Busy { .. }));
+        assert!(matches!(outcome(Patience::at_most(YIELD * 2)).kind(), ErrorKind::TimedOut));
+    }
+
+    #[test]
+    fn a_timeout_beyond_the_clock_waits_forever() {
+        assert!(matches!(Patience::at_most(Duration::MAX), Patience::Forever));
+    }
+}

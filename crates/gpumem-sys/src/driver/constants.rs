@@ -1,0 +1,89 @@
+//! Flags and enum values.
+
+use std::ffi::c_uint;
+
+use super::types::CUdevice;
+
+/// The host, where a call takes a device.
+pub const CU_DEVICE_CPU: CUdevice = -1;
+
+/// Calls `$then!` with every constant, grouped by the C enum that it belongs to, and with the
+/// CUDA release that introduced it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_constants {
+    ($then:ident) => {
+        $then! {
+            CUdevice_attribute_enum since 10 {
+                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
+                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y = 3,
+                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z = 4,
+                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X = 5,
+                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y = 6,
+                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z = 7,
+                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+                CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING = 41,
+                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+                CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89,
+                CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+            }
+            CUdevice_attribute_enum since 12 {
+                CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
+            }
+            CUfunction_attribute_enum since 10 {
+                CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+                CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+            }
+            CUstream_flags_enum since 10 {
+                CU_STREAM_NON_BLOCKING = 1,
+            }
+            CUevent_flags_enum since 10 {
+                CU_EVENT_DEFAULT = 0,
+                CU_EVENT_DISABLE_TIMING = 2,
+            }
+            CUmemAttach_flags_enum since 10 {
+                CU_MEM_ATTACH_GLOBAL = 1,
+            }
+            CUmem_advise_enum since 10 {
+                CU_MEM_ADVISE_SET_READ_MOSTLY = 1,
+                CU_MEM_ADVISE_UNSET_READ_MOSTLY = 2,
+                CU_MEM_ADVISE_SET_PREFERRED_LOCATION = 3,
+                CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION = 4,
+                CU_MEM_ADVISE_SET_ACCESSED_BY = 5,
+                CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6,
+            }
+            CUjit_option_enum since 10 {
+                CU_JIT_ERROR_LOG_BUFFER = 5,
+                CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
+            }
+            CUmemAllocationType_enum since 12 {
+                CU_MEM_ALLOCATION_TYPE_PINNED = 1,
+            }
+            CUmemLocationType_enum since 12 {
+                CU_MEM_LOCATION_TYPE_DEVICE = 1,
+            }
+            CUmemPool_attribute_enum since 12 {
+                CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES = 3,
+                CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
+                CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT = 5,
+                CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
+            }
+            defines since 12 {
+                CU_MEMHOSTALLOC_PORTABLE = 1,
+                CU_MEMHOSTALLOC_DEVICEMAP = 2,
+                CU_MEMHOSTREGISTER_PORTABLE = 1,
+                CU_MEMHOSTREGISTER_DEVICEMAP = 2,
+            }
+        }
+    };
+}
+
+macro_rules! define {
+    ($($group:ident since $since:literal { $($name:ident = $value:literal,)* })*) => {$($(
+        #[doc = concat!("From `cuda.h`: `", stringify!($group), "`.")]
+        pub const $name: c_uint = $value;
+    )*)*};
+}
+with_constants!(define);

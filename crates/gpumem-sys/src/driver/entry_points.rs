@@ -1,0 +1,88 @@
+//! The one list of driver entry points, from which every table and its tests are made.
+
+/// Calls `$then!` with every entry point, each with the major release of the oldest reference that
+/// we check it against. `optional` ones carry the driver version that introduced them.
+///
+/// The names are the exported symbols, as CUDA 12.0's `cuda.h` maps them. The types named here must
+/// be in scope where `$then!` uses them.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_entry_points {
+    ($then:ident) => {
+        $then! {
+            required {
+                10 cuInit(flags: c_uint);
+                10 cuDriverGetVersion(version: *mut c_int);
+                10 cuDeviceGetCount(count: *mut c_int);
+                10 cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+                10 cuDeviceGetName(name: *mut c_char, len: c_int, device: CUdevice);
+                10 cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: CUdevice);
+                10 cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+                10 cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+                12 cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+
+                10 cuCtxGetCurrent(context: *mut CUcontext);
+                10 cuCtxPushCurrent_v2(context: CUcontext);
+                10 cuCtxPopCurrent_v2(context: *mut CUcontext);
+                10 cuCtxSynchronize();
+
+                10 cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+                10 cuStreamDestroy_v2(stream: CUstream);
+                10 cuStreamQuery(stream: CUstream);
+                10 cuStreamSynchronize(stream: CUstream);
+                10 cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+
+                10 cuEventCreate(event: *mut CUevent, flags: c_uint);
+                10 cuEventDestroy_v2(event: CUevent);
+                10 cuEventRecord(event: CUevent, stream: CUstream);
+                10 cuEventQuery(event: CUevent);
+                10 cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
+
+                10 cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+                10 cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+                10 cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint);
+                10 cuMemFree_v2(address: CUdeviceptr);
+                10 cuMemHostAlloc(pointer: *mut *mut c_void, bytes: usize, flags: c_uint);
+                10 cuMemFreeHost(pointer: *mut c_void);
+                10 cuMemHostRegister_v2(pointer: *mut c_void, bytes: usize, flags: c_uint);
+                10 cuMemHostUnregister(pointer: *mut c_void);
+                10 cuMemHostGetDevicePointer_v2(address: *mut CUdeviceptr, pointer: *mut c_void, flags: c_uint);
+                10 cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, to: CUdevice, stream: CUstream);
+                10 cuMemAdvise(address: CUdeviceptr, bytes: usize, advice: c_uint, device: CUdevice);
+
+                12 cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const CUmemPoolProps);
+                12 cuMemPoolDestroy(pool: CUmemoryPool);
+                12 cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: c_uint, value: *mut c_void);
+                12 cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: c_uint, value: *mut c_void);
+                12 cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize);
+                12 cuMemAllocFromPoolAsync(address: *mut CUdeviceptr, bytes: usize, pool: CUmemoryPool, stream: CUstream);
+                12 cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);
+
+                10 cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
+                10 cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
+                10 cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
+                10 cuMemsetD16Async(to: CUdeviceptr, value: u16, count: usize, stream: CUstream);
+                10 cuMemsetD32Async(to: CUdeviceptr, value: u32, count: usize, stream: CUstream);
+
+                10 cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut c_uint, values: *mut *mut c_void);
+                10 cuModuleUnload(module: CUmodule);
+                10 cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+                10 cuModuleGetGlobal_v2(address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char);
+                10 cuFuncGetAttribute(value: *mut c_int, attribute: c_uint, function: CUfunction);
+                10 cuFuncSetAttribute(function: CUfunction, attribute: c_uint, value: c_int);
+                10 cuLaunchKernel(
+                    function: CUfunction,
+                    grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+                    block_x: c_uint, block_y: c_uint, block_z: c_uint,
+                    shared_bytes: c_uint, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void
+                );
+            }
+            optional {
+                12040 cuModuleGetFunctionCount(count: *mut c_uint, module: CUmodule);
+                12040 cuModuleEnumerateFunctions(functions: *mut CUfunction, count: c_uint, module: CUmodule);
+                12030 cuFuncGetName(name: *mut *const c_char, function: CUfunction);
+                12040 cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
+            }
+        }
+    };
+}

@@ -1,0 +1,66 @@
+//! The driver's function table, as a trait: its implementations can then keep state of their own.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use super::result::CUresult;
+use super::types::*;
+
+macro_rules! define {
+    (
+        required { $($_since:literal $name:ident($($arg:ident: $type:ty),*);)* }
+        optional { $($version:literal $optional:ident($($optional_arg:ident: $optional_type:ty),*);)* }
+    ) => {
+        /// The CUDA driver's entry points.
+        ///
+        /// An optional entry point that the driver lacks returns `CUDA_ERROR_NOT_SUPPORTED`.
+        ///
+        /// # Safety
+        /// An implementation behaves as NVIDIA documents each call, and a caller meets the
+        /// requirements documented there.
+        #[allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
+        pub unsafe trait DriverApi: Send + Sync + 'static {
+            /// What is behind the table, for messages: usually a file's path.
+            fn origin(&self) -> String;
+
+            /// Whether the driver has this entry point.
+            fn provides(&self, entry: EntryPoint) -> bool;
+
+            $(
+                #[doc = concat!("See `", stringify!($name), "` in the driver API reference.")]
+                unsafe fn $name(&self, $($arg: $type),*) -> CUresult;
+            )*
+            $(
+                #[doc = concat!("See `", stringify!($optional), "` in the driver API reference. Optional.")]
+                unsafe fn $optional(&self, $($optional_arg: $optional_type),*) -> CUresult;
+            )*
+        }
+
+        /// The name of a call in [`DriverApi`].
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub enum EntryPoint {
+            $($name,)*
+            $($optional,)*
+        }
+
+        impl EntryPoint {
+            /// The exported symbol.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                    $(Self::$optional => stringify!($optional),)*
+                }
+            }
+
+            /// The oldest supported driver that has it, as `cuDriverGetVersion` counts.
+            pub fn since(self) -> c_int {
+                match self {
+                    $(Self::$optional => $version,)*
+                    _ => 12000,
+                }
+            }
+        }
+    };
+}
+crate::with_entry_points!(define);

@@ -1,0 +1,121 @@
+//! Our signatures, layouts and constants against two independent sets of generated bindings:
+//! `cuda-driver-sys` for all that CUDA 10.2 had, and `cudarc` for everything.
+
+mod describe;
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::mem::offset_of;
+
+use cuda_driver_sys as old;
+use cudarc::driver::sys as new;
+use describe::{Abi, abi_of};
+use gpumem_sys::nvrtc::*;
+use gpumem_sys::*;
+
+macro_rules! infer {
+    ($arg:ident) => {
+        _
+    };
+}
+
+/// The closure is never called, so the reference's symbol is never linked.
+macro_rules! same_signature {
+    ($($reference:ident)::+ as $($abi:literal)?, $name:ident($($arg:ident: $type:ty),*) -> $result:ty) => {
+        assert_eq!(
+            <unsafe fn($($type),*) -> $result>::abi(),
+            abi_of(|| $($reference)::+::$name as unsafe $(extern $abi)? fn($(infer!($arg)),*) -> _),
+            stringify!($name),
+        )
+    };
+}
+
+#[test]
+fn driver_signatures_match_both_references() {
+    macro_rules! in_old {
+        (10 $($signature:tt)*) => { same_signature!(old as "C", $($signature)*) };
+        (12 $($signature:tt)*) => {};
+    }
+    macro_rules! check {
+        (required { $($since:tt $name:ident $args:tt;)* } optional { $($version:tt $optional:ident $optional_args:tt;)* }) => {
+            $(in_old!($since $name $args -> CUresult);)*
+            $(same_signature!(new as, $name $args -> CUresult);)*
+            $(same_signature!(new as, $optional $optional_args -> CUresult);)*
+        };
+    }
+    with_entry_points!(check);
+}
+
+#[test]
+fn nvrtc_signatures_match() {
+    macro_rules! check {
+        ($($name:ident $args:tt -> $result:ty;)*) => {
+            $(same_signature!(cudarc::nvrtc::sys as, $name $args -> $result);)*
+        };
+    }
+    with_nvrtc_entry_points!(check);
+    assert_eq!(NVRTC_SUCCESS, cudarc::nvrtc::sys::nvrtcResult::NVRTC_SUCCESS as c_uint);
+}
+
+#[test]
+fn constants_match_both_references() {
+    macro_rules! same {
+        (defines 12 $name:ident) => {
+            assert_eq!([$name; 2], [old::$name, new::$name], stringify!($name))
+        };
+        ($group:ident 10 $name:ident) => {
+            assert_eq!(
+                [$name; 2],
+                [old::$group::$name as c_uint, new::$group::$name as c_uint],
+                stringify!($name)
+            )
+        };
+        ($group:ident 12 $name:ident) => {
+            assert_eq!($name, new::$group::$name as c_uint, stringify!($name))
+        };
+    }
+    macro_rules! check {
+        ($($group:ident since $since:tt { $($name:ident = $value:literal,)* })*) => {
+            $($(same!($group $since $name);)*)*
+        };
+    }
+    with_constants!(check);
+}
+
+#[test]
+fn result_codes_have_the_references_names() {
+    macro_rules! check {
+        ($($name:ident)*) => {
+            let theirs = [$((new::CUresult::$name as c_uint, stringify!($name))),*];
+            let ours = (0..2000).filter_map(|code| Some((code, CUresult(code).describe()?.0)));
+            assert_eq!(ours.collect::<Vec<_>>(), theirs);
+        };
+    }
+    check! {
+        CUDA_SUCCESS CUDA_ERROR_INVALID_VALUE CUDA_ERROR_OUT_OF_MEMORY CUDA_ERROR_NOT_INITIALIZED
+        CUDA_ERROR_DEINITIALIZED CUDA_ERROR_STUB_LIBRARY CUDA_ERROR_DEVICE_UNAVAILABLE
+        CUDA_ERROR_NO_DEVICE CUDA_ERROR_INVALID_DEVICE CUDA_ERROR_INVALID_IMAGE
+        CUDA_ERROR_INVALID_CONTEXT CUDA_ERROR_NO_BINARY_FOR_GPU CUDA_ERROR_ECC_UNCORRECTABLE
+        CUDA_ERROR_INVALID_PTX CUDA_ERROR_NVLINK_UNCORRECTABLE CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+        CUDA_ERROR_INVALID_HANDLE CUDA_ERROR_NOT_FOUND CUDA_ERROR_NOT_READY
+        CUDA_ERROR_ILLEGAL_ADDRESS CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES CUDA_ERROR_LAUNCH_TIMEOUT
+        CUDA_ERROR_CONTEXT_IS_DESTROYED CUDA_ERROR_ASSERT CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+        CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED CUDA_ERROR_HARDWARE_STACK_ERROR
+        CUDA_ERROR_ILLEGAL_INSTRUCTION CUDA_ERROR_MISALIGNED_ADDRESS
+        CUDA_ERROR_INVALID_ADDRESS_SPACE CUDA_ERROR_INVALID_PC CUDA_ERROR_LAUNCH_FAILED
+        CUDA_ERROR_NOT_PERMITTED CUDA_ERROR_NOT_SUPPORTED CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        CUDA_ERROR_UNKNOWN
+    }
+}
+
+#[test]
+fn structures_have_the_references_layout() {
+    macro_rules! same_layout {
+        ($name:ident: $($field:ident)*) => {
+            assert_eq!(size_of::<$name>(), size_of::<new::$name>());
+            assert_eq!(align_of::<$name>(), align_of::<new::$name>());
+            $(assert_eq!(offset_of!($name, $field), offset_of!(new::$name, $field));)*
+        };
+    }
+    same_layout!(CUmemLocation: type_ id);
+    same_layout!(CUmemPoolProps: allocType handleTypes location win32SecurityAttributes);
+}

@@ -1,0 +1,19 @@
+//! Arrays, and the views that borrow them on the GPU and on the host.
+
+mod arange;
+mod element;
+mod host;
+pub mod kind;
+mod owned;
+mod rejected;
+mod slice;
+mod transfer;
+mod unified;
+mod view;
+
+pub use element::Element;
+pub use host::{HostView, HostViewMut};
+pub use owned::{Array, DeviceArray, MappedArray, UnifiedArray};
+pub use rejected::Rejected;
+pub use slice::Slice;
+pub use view::{View, ViewMut};

@@ -1,0 +1,160 @@
+//! The owning array.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use gpumem_core::{Buffer, Doing, Result};
+use num_traits::One;
+
+use super::element::{Element, bytes_for, check_layout};
+use super::kind::{self, Kind};
+use super::rejected::Rejected;
+use super::slice::{Slice, Span, Stored};
+use crate::device::Device;
+use crate::stream::Stream;
+
+/// An array in the card's own memory. Kernels are fastest here, and a host view is a copy.
+pub type DeviceArray<T> = Array<T, kind::Device>;
+
+/// An array in pinned host memory. A host view is free, and kernels reach it across the bus.
+pub type MappedArray<T> = Array<T, kind::Mapped>;
+
+/// An array in managed memory, whose pages move to whichever side touches them.
+///
+/// On a device without [concurrent managed access](crate::DeviceInfo::concurrent_managed_access) it
+/// is in mapped memory instead.
+pub type UnifiedArray<T> = Array<T, kind::Unified>;
+
+/// Owned elements in one of three memories: [`DeviceArray`], [`MappedArray`] or [`UnifiedArray`].
+///
+/// It derefs to [`Slice`], which has the copies, views and host views. It belongs to a device and
+/// not to a stream: any stream or thread may use it, and each use follows the earlier ones that
+/// conflict with it. Dropping it never waits, and its memory is reused only after its last use.
+pub struct Array<T, K> {
+    slice: Stored<T>,
+    /// Shared only with the module of a bound global.
+    buffer: Arc<Buffer>,
+    kind: PhantomData<K>,
+}
+
+impl<T: Element, K: Kind> Array<T, K> {
+    /// Allocates without filling. The elements are arbitrary, and may be a dropped array's.
+    ///
+    /// # Errors
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
+    pub fn unfilled(stream: &Stream, len: usize) -> Result<Self> {
+        Self::allocated(bytes_for::<T>(len).and_then(|bytes| stream.0.allocate(K::KIND, bytes)))
+    }
+
+    /// Allocates `len` copies of `value`.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn filled(stream: &Stream, len: usize, value: T) -> Result<Self> {
+        let mut array = Self::unfilled(stream, len)?;
+        array.fill(stream, value).map(|()| array)
+    }
+
+    /// Allocates elements whose bytes are all zero.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
+        Self::filled(stream, len, T::zeroed())
+    }
+
+    /// Allocates ones.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn ones(stream: &Stream, len: usize) -> Result<Self>
+    where
+        T: One,
+    {
+        Self::filled(stream, len, T::one())
+    }
+
+    /// Allocates a copy of host elements, and has finished with them on return.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn from_slice(stream: &Stream, from: &[T]) -> Result<Self> {
+        Self::allocated(
+            check_layout::<T>().and_then(|()| stream.0.allocate_copy(K::KIND, bytemuck::cast_slice(from))),
+        )
+    }
+
+    /// Allocates a copy of an array or a view of any kind.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn from_array(stream: &Stream, from: &Slice<T>) -> Result<Self> {
+        let mut array = Self::unfilled(stream, from.len())?;
+        array.copy_from(stream, from).map(|()| array)
+    }
+
+    /// Allocates a copy in the same kind of memory.
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn try_clone(&self, stream: &Stream) -> Result<Self> {
+        Self::from_array(stream, self)
+    }
+
+    /// Keeps the bytes as elements of another type. No value is converted.
+    ///
+    /// # Errors
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) unless they are whole, aligned elements.
+    pub fn into_cast<U: Element>(self) -> Result<Array<U, K>, Rejected<Self>> {
+        match self.cast_span() {
+            Ok(span) => Ok(Array { slice: span.stored(), buffer: self.buffer, kind: PhantomData }),
+            Err(error) => Err(Rejected { error, value: self }),
+        }
+    }
+
+    pub(crate) fn from_buffer(buffer: Arc<Buffer>) -> Result<Self> {
+        Ok(Self { slice: Span::whole(&buffer)?.stored(), buffer, kind: PhantomData })
+    }
+
+    fn allocated(buffer: Result<Buffer>) -> Result<Self> {
+        buffer.and_then(|buffer| Self::from_buffer(Arc::new(buffer))).doing("allocating an array")
+    }
+}
+
+impl<T: Element> MappedArray<T> {
+    /// Pins a vector where it is, with no copy.
+    ///
+    /// Pinning takes about as long as copying, so it pays for a vector that is used many times.
+    /// After the array is dropped, the vector is freed with the [cache](Device::set_cache_budget).
+    ///
+    /// # Errors
+    /// As for [`unfilled`](Self::unfilled).
+    pub fn pin(device: &Device, mut vec: Vec<T>) -> Result<Self, Rejected<Vec<T>>> {
+        Self::allocated(check_layout::<T>().and_then(|()| Buffer::pin(&device.0, &mut vec)))
+            .map_err(|error| Rejected { error, value: vec })
+    }
+}
+
+impl<T, K> Deref for Array<T, K> {
+    type Target = Slice<T>;
+
+    fn deref(&self) -> &Slice<T> {
+        &self.slice
+    }
+}
+
+impl<T, K> DerefMut for Array<T, K> {
+    fn deref_mut(&mut self) -> &mut Slice<T> {
+        &mut self.slice
+    }
+}
+
+impl<T: Element, K: Kind> fmt::Debug for Array<T, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}Array({:?})", K::KIND, &**self)
+    }
+}

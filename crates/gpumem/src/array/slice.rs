@@ -1,0 +1,156 @@
+//! The elements that an array or a view stands for.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Range, RangeBounds};
+use std::ptr::NonNull;
+
+use gpumem_core::{Buffer, Doing, ErrorKind, Region, Result};
+
+use super::element::{Element, count_in};
+use crate::device::Device;
+
+/// Consecutive elements in any kind of memory. It is to [`Array`](crate::Array) what `[T]` is to
+/// `Vec<T>`.
+///
+/// Arrays and views deref to it, so its methods are theirs, and a function that takes `&Slice<T>` or
+/// `&mut Slice<T>` accepts them all. Ignore the second parameter: it makes the type unsized, so that
+/// two slices cannot be swapped out of their owners.
+pub struct Slice<T, Unsized: ?Sized = [()]> {
+    pub(super) span: Span<T>,
+    _unsized: Unsized,
+}
+
+/// A slice as its owner stores it. A reference to one coerces to `&Slice<T>`.
+pub(super) type Stored<T> = Slice<T, [(); 0]>;
+
+/// Whole, aligned elements of a buffer. Whoever holds one keeps that buffer alive: an array by
+/// owning it, and a view by borrowing the array.
+#[derive(Clone, Copy)]
+pub(super) struct Span<T> {
+    buffer: NonNull<Buffer>,
+    /// In bytes, because a cast can leave it between multiples of the element's size.
+    offset: usize,
+    pub(super) len: usize,
+    element: PhantomData<T>,
+}
+
+// SAFETY: a span is a shared reference to a buffer, which is `Sync`, without the lifetime.
+unsafe impl<T: Send + Sync> Send for Span<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Send + Sync> Sync for Span<T> {}
+
+impl<T: Element> Span<T> {
+    /// All of a buffer, which the caller keeps alive.
+    pub(super) fn whole(buffer: &Buffer) -> Result<Self> {
+        Ok(Self {
+            buffer: buffer.into(),
+            offset: 0,
+            len: count_in::<T>(buffer.region())?,
+            element: PhantomData,
+        })
+    }
+
+    pub(super) const fn stored(self) -> Stored<T> {
+        Slice { span: self, _unsized: [] }
+    }
+
+    /// # Safety
+    /// The buffer lives for `'a`.
+    #[inline]
+    pub(super) unsafe fn buffer<'a>(self) -> &'a Buffer {
+        // SAFETY: the caller's promise.
+        unsafe { self.buffer.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn bytes(self) -> Range<usize> {
+        self.offset..self.offset + self.len * size_of::<T>()
+    }
+
+    pub(super) fn part(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        // No array is long enough for a saturated bound to pass.
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len,
+        };
+        if start > end || end > self.len {
+            return Err(ErrorKind::OutOfRange { range: start..end, len: self.len }).doing("slicing an array");
+        }
+        Ok(self.within(start..end))
+    }
+
+    pub(super) fn split_at(self, mid: usize) -> Result<(Self, Self)> {
+        Ok((self.part(..mid)?, self.within(mid..self.len)))
+    }
+
+    pub(super) fn chunks(
+        self,
+        size: usize,
+    ) -> Result<impl ExactSizeIterator<Item = Self> + DoubleEndedIterator> {
+        if size == 0 {
+            return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" })
+                .doing("chunking an array");
+        }
+        Ok((0..self.len)
+            .step_by(size)
+            .map(move |start| self.within(start..start + size.min(self.len - start))))
+    }
+
+    fn within(self, range: Range<usize>) -> Self {
+        Self { offset: self.offset + range.start * size_of::<T>(), len: range.len(), ..self }
+    }
+}
+
+impl<T: Element> Slice<T> {
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.span.len
+    }
+
+    /// Whether there are no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.span.len == 0
+    }
+
+    /// The device that it belongs to.
+    pub fn device(&self) -> Device {
+        Device(self.buffer().device().clone())
+    }
+
+    /// Where kernels see the first element. gpumem cannot order or keep alive what is reached this way.
+    pub fn device_address(&self) -> u64 {
+        self.region().address()
+    }
+
+    #[inline]
+    pub(super) fn buffer(&self) -> &Buffer {
+        // SAFETY: we are borrowed from the array or view that keeps it alive.
+        unsafe { self.span.buffer() }
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Region<'_> {
+        self.buffer().region().part(self.span.bytes())
+    }
+
+    pub(super) fn cast_span<U: Element>(&self) -> Result<Span<U>> {
+        let len = count_in::<U>(self.region()).doing("casting an array")?;
+        Ok(Span { buffer: self.span.buffer, offset: self.span.offset, len, element: PhantomData })
+    }
+}
+
+/// Shows the type, the length and the address. The elements would take a wait.
+impl<T: Element> fmt::Debug for Slice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}; {}] at {:#x}", std::any::type_name::<T>(), self.len(), self.device_address())
+    }
+}

@@ -1,0 +1,75 @@
+//! Fills and copies.
+
+use std::mem::MaybeUninit;
+
+use gpumem_core::{Doing, ErrorKind, Result};
+
+use super::element::Element;
+use super::slice::Slice;
+use crate::stream::Stream;
+
+impl<T: Element> Slice<T> {
+    /// Queues setting every element to `value`.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn fill(&mut self, stream: &Stream, value: T) -> Result<()> {
+        stream.0.fill(self.region(), bytemuck::bytes_of(&value)).doing("filling an array")
+    }
+
+    /// Queues a copy from an array or a view of any kind.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LengthMismatch`].
+    pub fn copy_from(&mut self, stream: &Stream, from: &Self) -> Result<()> {
+        check_lengths(from.len(), self.len())
+            .and_then(|()| stream.0.copy(from.region(), self.region()))
+            .doing("copying between arrays")
+    }
+
+    /// Copies from the host, and has finished with `from` on return.
+    ///
+    /// Later work on any stream sees the new elements. If earlier work is still using these, a copy
+    /// of up to 8 MiB is queued on `stream`, and a larger one waits for that work.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LengthMismatch`].
+    pub fn copy_from_slice(&mut self, stream: &Stream, from: &[T]) -> Result<()> {
+        check_lengths(from.len(), self.len())
+            .and_then(|()| stream.0.upload(bytemuck::cast_slice(from), self.region()))
+            .doing("copying from the host")
+    }
+
+    /// Waits for the operations that write these elements, and copies them to the host.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LengthMismatch`], or [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn copy_to_slice(&self, to: &mut [T]) -> Result<()> {
+        check_lengths(self.len(), to.len())
+            .and_then(|()| self.buffer().download(self.span.bytes(), bytemuck::cast_slice_mut(to)))
+            .doing("copying to the host")
+    }
+
+    /// Like [`copy_to_slice`](Self::copy_to_slice), into a new vector.
+    ///
+    /// # Errors
+    /// [`ErrorKind::OutOfMemory`], or [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let (mut vec, bytes) = (Vec::<T>::new(), self.span.bytes().len());
+        vec.try_reserve_exact(self.len())
+            .map_err(|_| ErrorKind::OutOfMemory { bytes })
+            .doing("copying to the host")?;
+        // SAFETY: the vector has room for these bytes. A successful download has written them all,
+        // and any bytes are valid elements.
+        unsafe {
+            let spare = std::slice::from_raw_parts_mut(vec.as_mut_ptr().cast::<MaybeUninit<u8>>(), bytes);
+            self.buffer().download_fresh(self.span.bytes(), spare).doing("copying to the host")?;
+            vec.set_len(self.len());
+        }
+        Ok(vec)
+    }
+}
+
+fn check_lengths(from: usize, to: usize) -> Result<()> {
+    if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
+}

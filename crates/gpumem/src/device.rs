@@ -1,0 +1,74 @@
+//! Opening a card, and managing its memory as a whole.
+
+use gpumem_core::{DeviceInfo, Doing, Driver, MemoryKind, MemoryStats, Result};
+
+/// One card, through its primary context: the one that the CUDA runtime and most libraries use.
+///
+/// Clones are cheap and equal. Any thread may use one with no set-up, and each call leaves that
+/// thread's current context as it found it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Device(pub(crate) gpumem_core::Device);
+
+impl Device {
+    /// Opens the card with this number, or returns the handle that it already has.
+    ///
+    /// A card stays open until the process ends, because closing it would wait for the GPU.
+    /// [`trim`](Self::trim) gives its memory back.
+    ///
+    /// # Errors
+    /// [`NoDriver`](crate::ErrorKind::NoDriver), [`NoDevice`](crate::ErrorKind::NoDevice) or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice).
+    pub fn open(ordinal: usize) -> Result<Self> {
+        Driver::system().and_then(|driver| driver.open(ordinal)).map(Self).doing("opening a device")
+    }
+
+    /// The fixed facts about the card.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.info()
+    }
+
+    /// The bytes that no process has taken from the card.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn free_memory(&self) -> Result<usize> {
+        self.0.free_memory().doing("asking for the free memory")
+    }
+
+    /// How much of each kind of memory is in use and cached.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn memory_stats(&self) -> Result<MemoryStats> {
+        self.0.memory_stats().doing("reading the memory statistics")
+    }
+
+    /// Frees the memory of dropped arrays, and unloads dropped modules.
+    ///
+    /// This may wait for every kernel on the card, which is why dropping does not do it.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn trim(&self) -> Result<()> {
+        self.0.trim().doing("trimming the caches")
+    }
+
+    /// Limits the total size of the live arrays of one kind. `None` lifts the limit.
+    pub fn set_memory_limit(&self, kind: MemoryKind, bytes: Option<usize>) {
+        self.0.set_memory_limit(kind, bytes.unwrap_or(usize::MAX));
+    }
+
+    /// Sets how many bytes of dropped arrays may stay cached when a new block is needed.
+    ///
+    /// The default is 1 GiB for mapped memory and 256 MiB for the others. An allocation that finds
+    /// the cache over its budget frees blocks, and that may wait for every kernel on the card.
+    pub fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
+        self.0.set_cache_budget(kind, bytes);
+    }
+
+    /// Lets unified arrays total more than the card has free. This is off at first, because paging
+    /// them can stall the card for every process.
+    pub fn allow_oversubscription(&self, allow: bool) {
+        self.0.allow_oversubscription(allow);
+    }
+}

@@ -1,0 +1,94 @@
+//! A kernel's parameter types, and what can be passed for each.
+
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use gpumem_core::{Argument, Mode};
+
+use crate::array::{Array, Element, Slice, View, ViewMut};
+
+/// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
+#[derive(Debug)]
+pub struct In<T>(PhantomData<T>);
+
+/// The parameter `gpumem::InOut<T>`: elements that it may write. Pass `&mut array` or a [`ViewMut`].
+#[derive(Debug)]
+pub struct InOut<T>(PhantomData<T>);
+
+/// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], or a `Pod` passed by value.
+/// This trait is sealed.
+pub trait Param: sealed::Param {}
+impl<P: sealed::Param> Param for P {}
+
+/// What can be passed for the parameter `P`. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for the kernel parameter `{P}`",
+    note = "`In<T>` takes `&array`, `InOut<T>` takes `&mut array`, and a scalar takes exactly its own type"
+)]
+pub trait Arg<P>: sealed::Arg<P> {}
+#[diagnostic::do_not_recommend]
+impl<P, A: sealed::Arg<P>> Arg<P> for A {}
+
+/// What can be passed to a [`RawKernel`](crate::RawKernel): a `Pod` by value, `&array` as a pointer
+/// that is only read, or `&mut array` as one that may be written. Views work too. This trait is sealed.
+pub trait RawArg: sealed::RawArg {}
+impl<A: sealed::RawArg> RawArg for A {}
+
+pub(super) mod sealed {
+    use super::Argument;
+
+    pub trait Param {
+        const SIZE: usize;
+    }
+
+    pub trait Arg<P> {
+        fn typed(&self) -> Argument<'_>;
+    }
+
+    pub trait RawArg {
+        fn raw(&self) -> Argument<'_>;
+    }
+}
+
+impl<T: Pod> sealed::Param for T {
+    const SIZE: usize = size_of::<T>();
+}
+
+impl<T: Pod> sealed::Arg<T> for T {
+    #[inline]
+    fn typed(&self) -> Argument<'_> {
+        Argument::value(self)
+    }
+}
+
+impl<T: Pod> sealed::RawArg for T {
+    #[inline]
+    fn raw(&self) -> Argument<'_> {
+        Argument::value(self)
+    }
+}
+
+macro_rules! arrays_for {
+    ($param:ident, $mode:expr; $($array:ty $(, $kind:ident)?;)*) => {
+        impl<T: Element> sealed::Param for $param<T> {
+            const SIZE: usize = size_of::<[u64; 2]>();
+        }
+        $(
+            impl<T: Element $(, $kind)?> sealed::Arg<$param<T>> for $array {
+                #[inline]
+                fn typed(&self) -> Argument<'_> {
+                    Argument::span(self.region(), self.len(), $mode)
+                }
+            }
+
+            impl<T: Element $(, $kind)?> sealed::RawArg for $array {
+                #[inline]
+                fn raw(&self) -> Argument<'_> {
+                    Argument::pointer(self.region(), $mode)
+                }
+            }
+        )*
+    };
+}
+arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
+arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);

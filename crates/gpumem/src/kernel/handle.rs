@@ -1,0 +1,110 @@
+//! Handles that launch a kernel.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use gpumem_core::{Argument, Dims, Doing, Function, Result, Shape};
+
+use super::tuples::{Args, RawArgs, Signature};
+use crate::stream::Stream;
+
+/// A kernel with the parameters `S`, from [`Module::kernel`](crate::Module::kernel). Its launches are safe.
+///
+/// An argument of the wrong type does not compile, nor does a shared borrow of what it writes:
+///
+/// ```compile_fail,E0277
+/// # use gpumem::*;
+/// # fn f(stream: Stream, kernel: Kernel<(InOut<f32>,)>, array: DeviceArray<f32>) -> Result<()> {
+/// kernel.launch(&stream, array.len(), (&array,))
+/// # }
+/// ```
+pub struct Kernel<S> {
+    function: Function,
+    signature: PhantomData<fn(S) -> S>,
+}
+
+/// A kernel that takes bare pointers, from [`Module::raw_kernel`](crate::Module::raw_kernel).
+///
+/// Its launches are `unsafe`, but ordered and checked against its parameters all the same.
+#[derive(Debug, Clone)]
+pub struct RawKernel(pub(super) Function);
+
+impl<S: Signature> Kernel<S> {
+    /// # Safety
+    /// As for [`Module::kernel`](crate::Module::kernel).
+    pub(super) unsafe fn new(function: Function) -> Result<Self> {
+        function.check_parameters(S::SIZES).map(|()| Self { function, signature: PhantomData })
+    }
+
+    /// Queues the kernel behind all that conflicts with its arguments, and returns at once.
+    ///
+    /// `shape` is a number of elements, `[x, y]`, `[x, y, z]` or a [`Shape`].
+    ///
+    /// # Errors
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape). A fault in the kernel comes from a later call.
+    #[inline]
+    pub fn launch(&self, stream: &Stream, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<()> {
+        // SAFETY: the promise that made this handle covers every launch that it admits.
+        arguments.with_typed(|arguments| unsafe { launch(&self.function, stream, shape.into(), arguments) })
+    }
+
+    /// Admits only blocks of this shape from now on, and uses it where a launch names none.
+    ///
+    /// # Errors
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if it is too large, or another is fixed already.
+    pub fn fix_block(mut self, threads: impl Into<Dims>) -> Result<Self> {
+        self.function.fix(Some(threads.into()), None).doing("fixing a kernel's block").map(|()| self)
+    }
+
+    /// Admits only this much dynamic shared memory from now on, and uses it where a launch names none.
+    ///
+    /// # Errors
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if it is too much, or another is fixed already.
+    pub fn fix_shared_bytes(mut self, bytes: usize) -> Result<Self> {
+        self.function.fix(None, Some(bytes)).doing("fixing a kernel's shared memory").map(|()| self)
+    }
+}
+
+impl RawKernel {
+    /// Queues the kernel behind all that conflicts with its arguments, and returns at once.
+    ///
+    /// # Errors
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the
+    /// size of one is wrong, and [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    ///
+    /// # Safety
+    /// With these arguments and this shape, the kernel stays inside the arrays, writes only those
+    /// passed by `&mut`, and keeps no pointer to them. Any other memory that it touches is yours to
+    /// order and to keep alive.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        shape: impl Into<Shape>,
+        arguments: impl RawArgs,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        arguments.with_raw(|arguments| unsafe { launch(&self.0, stream, shape.into(), arguments) })
+    }
+}
+
+/// # Safety
+/// As for [`RawKernel::launch`].
+#[inline]
+unsafe fn launch(function: &Function, stream: &Stream, shape: Shape, arguments: &[Argument]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { function.launch(&stream.0, &shape, arguments) }
+        .doing_with(|| format!("launching `{}`", function.name()))
+}
+
+impl<S> Clone for Kernel<S> {
+    fn clone(&self) -> Self {
+        Self { function: self.function.clone(), signature: PhantomData }
+    }
+}
+
+impl<S> fmt::Debug for Kernel<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.function).finish()
+    }
+}

@@ -1,0 +1,133 @@
+//! Loading code, and finding kernels and globals in it.
+
+use std::fmt;
+
+use gpumem_core::{Doing, Mode, Result};
+
+use super::handle::{Kernel, RawKernel};
+use super::tuples::Signature;
+use crate::array::{DeviceArray, Element};
+use crate::device::Device;
+
+/// Code that is loaded on a device. Its kernels and bound globals keep it alive.
+///
+/// Loading waits for every kernel that is running on the card, so do it at start-up.
+#[derive(Clone)]
+pub struct Module(gpumem_core::Module);
+
+impl Device {
+    /// Loads PTX.
+    ///
+    /// # Errors
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the driver's log, or
+    /// [`PtxTooNew`](crate::ErrorKind::PtxTooNew).
+    pub fn load(&self, ptx: &str) -> Result<Module> {
+        gpumem_core::Module::from_ptx(&self.0, ptx).map(Module).doing("loading PTX")
+    }
+
+    /// Loads a cubin or a fatbin.
+    ///
+    /// # Errors
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode), or [`OldDriver`](crate::ErrorKind::OldDriver)
+    /// before CUDA 12.4, whose drivers cannot list a binary's kernels and parameters.
+    ///
+    /// # Safety
+    /// The image is whole, as a compiler wrote it. The driver trusts the sizes and offsets in it.
+    pub unsafe fn load_binary(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { gpumem_core::Module::from_binary(&self.0, image) }.map(Module).doing("loading a binary")
+    }
+
+    /// Compiles CUDA C++ for this card with NVRTC, and loads it. It may include `<gpumem.cuh>`.
+    ///
+    /// # Errors
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the compiler's log, or
+    /// [`NoCompiler`](crate::ErrorKind::NoCompiler).
+    pub fn compile(&self, source: &str) -> Result<Module> {
+        self.compile_with(source, &[])
+    }
+
+    /// Like [`compile`](Self::compile), with NVRTC options such as `-DTILE=32` or `--fmad=false`.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn compile_with(&self, source: &str, options: &[&str]) -> Result<Module> {
+        gpumem_core::Module::from_source(&self.0, source, options).map(Module).doing("compiling CUDA source")
+    }
+}
+
+impl Module {
+    /// The names of its kernels.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.0.kernel_names()
+    }
+
+    /// Finds a kernel whose parameters are `S`. This is the one promise behind all its launches.
+    ///
+    /// # Errors
+    /// [`NoSuchKernel`](crate::ErrorKind::NoSuchKernel), or
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of parameters or the
+    /// size of one is wrong.
+    ///
+    /// # Safety
+    /// - Each parameter and element type has the same layout in the kernel as in `S`.
+    /// - The kernel never writes an [`In`](crate::In), and keeps no pointer to an argument.
+    /// - It stays inside its arguments and its module's variables, for all lengths, scalars and
+    ///   shapes that the handle admits. Indexing with `[]` sees to the first. If the kernel needs a
+    ///   certain block or shared memory, call [`fix_block`](Kernel::fix_block) and
+    ///   [`fix_shared_bytes`](Kernel::fix_shared_bytes) before the handle is used.
+    pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {
+        // SAFETY: the caller's promise is the same.
+        self.0.function(name).and_then(|function| unsafe { Kernel::new(function) }).doing("finding a kernel")
+    }
+
+    /// Finds a kernel that takes bare pointers.
+    ///
+    /// # Errors
+    /// [`NoSuchKernel`](crate::ErrorKind::NoSuchKernel).
+    pub fn raw_kernel(&self, name: &str) -> Result<RawKernel> {
+        self.0.function(name).map(RawKernel).doing("finding a kernel")
+    }
+
+    /// Binds a `__device__` variable as an array.
+    ///
+    /// From now on every launch from this module counts as writing it, so they no longer overlap
+    /// each other. The first binding of a name waits for the card.
+    ///
+    /// # Errors
+    /// [`NoSuchGlobal`](crate::ErrorKind::NoSuchGlobal), [`Misaligned`](crate::ErrorKind::Misaligned),
+    /// or [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive.
+    ///
+    /// # Safety
+    /// The module's kernels keep their promises whatever is stored in the variable, no other
+    /// module's kernels use it, and no other thread is launching from this module during the call.
+    pub unsafe fn global<T: Element>(&self, name: &str) -> Result<DeviceArray<T>> {
+        // SAFETY: no mode is stronger, and the caller promises the rest.
+        unsafe { self.bind(name, Mode::Write) }
+    }
+
+    /// Binds a `__constant__` variable, or any that kernels only read. Launches still overlap.
+    ///
+    /// # Errors
+    /// As for [`global`](Self::global).
+    ///
+    /// # Safety
+    /// As for [`global`](Self::global), and no kernel writes the variable.
+    pub unsafe fn constant<T: Element>(&self, name: &str) -> Result<DeviceArray<T>> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.bind(name, Mode::Read) }
+    }
+
+    unsafe fn bind<T: Element>(&self, name: &str, mode: Mode) -> Result<DeviceArray<T>> {
+        // SAFETY: both callers pass on their own callers' promise.
+        unsafe { self.0.global(name, mode) }
+            .and_then(DeviceArray::from_buffer)
+            .doing_with(|| format!("binding `{name}`"))
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Module").field(&self.kernel_names().collect::<Vec<_>>()).finish()
+    }
+}

@@ -1,0 +1,69 @@
+//! Parameter lists and argument lists, as tuples of up to 24.
+
+use gpumem_core::Argument;
+
+use super::arguments::{Arg, Param, RawArg};
+
+/// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
+/// sealed.
+pub trait Signature: sealed::Signature {}
+
+/// A tuple with an [`Arg`] for each parameter of `S`. This trait is sealed.
+pub trait Args<S>: sealed::Args<S> {}
+
+/// A tuple of [`RawArg`]s. This trait is sealed.
+pub trait RawArgs: sealed::RawArgs {}
+
+pub(super) mod sealed {
+    use super::Argument;
+
+    pub trait Signature {
+        const SIZES: &[usize];
+    }
+
+    pub trait Args<S> {
+        fn with_typed<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out;
+    }
+
+    pub trait RawArgs {
+        fn with_raw<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out;
+    }
+}
+
+macro_rules! tuples {
+    () => { tuples!(@one); };
+    ($param:ident $arg:ident $($rest:ident)*) => {
+        tuples!(@one $param $arg $($rest)*);
+        tuples!($($rest)*);
+    };
+    (@one $($param:ident $arg:ident)*) => {
+        impl<$($param: Param),*> Signature for ($($param,)*) {}
+        impl<$($param: Param),*> sealed::Signature for ($($param,)*) {
+            const SIZES: &[usize] = &[$($param::SIZE),*];
+        }
+
+        impl<$($param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {}
+        #[allow(non_snake_case)]
+        impl<$($param, $arg: Arg<$param>),*> sealed::Args<($($param,)*)> for ($($arg,)*) {
+            #[inline]
+            fn with_typed<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out {
+                let ($($arg,)*) = self;
+                call(&[$($arg.typed()),*])
+            }
+        }
+
+        impl<$($arg: RawArg),*> RawArgs for ($($arg,)*) {}
+        #[allow(non_snake_case)]
+        impl<$($arg: RawArg),*> sealed::RawArgs for ($($arg,)*) {
+            #[inline]
+            fn with_raw<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out {
+                let ($($arg,)*) = self;
+                call(&[$($arg.raw()),*])
+            }
+        }
+    };
+}
+tuples! {
+    Pa Aa Pb Ab Pc Ac Pd Ad Pe Ae Pf Af Pg Ag Ph Ah Pi Ai Pj Aj Pk Ak Pl Al
+    Pm Am Pn An Po Ao Pp Ap Pq Aq Pr Ar Ps As Pt At Pu Au Pv Av Pw Aw Px Ax
+}

@@ -1,0 +1,50 @@
+//! Memory shared between the CPU and NVIDIA GPUs.
+//!
+//! Every array knows which operations are still using each of its ranges. Launches, copies and host
+//! views wait for what they touch and for nothing else, so safe code cannot race with the GPU or free
+//! what it is using.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/quickstart.rs")]
+//! ```
+//!
+//! # Where things are
+//!
+//! | To | See |
+//! |---|---|
+//! | open a card, and watch or limit its memory | [`Device`] |
+//! | queue and time work | [`Stream`] |
+//! | choose a memory, and make an array | [`Array`] |
+//! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
+//! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
+//! | handle failure | [`Error`], [`ErrorKind`] |
+//!
+//! # Errors
+//!
+//! Beyond the errors that it lists, any call may fail with [`ErrorKind::Driver`], with
+//! [`ErrorKind::Fault`] once a kernel has faulted, with [`ErrorKind::WrongDevice`] if its arguments
+//! belong to different devices, and with [`ErrorKind::Locked`] if a host view is in its way. Bad
+//! input is refused before any driver call, and changes no data.
+
+#![warn(clippy::missing_errors_doc)]
+
+mod array;
+mod device;
+mod kernel;
+mod stream;
+
+pub use array::{
+    Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
+    ViewMut, kind,
+};
+/// Elements are [`bytemuck::Pod`]. To derive that without depending on `bytemuck` yourself, add
+/// `#[bytemuck(crate = "gpumem::bytemuck")]`.
+pub use bytemuck;
+pub use device::Device;
+pub use gpumem_core::{
+    Advice, DeviceInfo, Dims, Error, ErrorKind, Location, MemoryKind, MemoryStats, MemoryUsage, OutOfBounds,
+    Result, Shape, Version,
+};
+pub use gpumem_kernels::SAMPLE_PTX;
+pub use kernel::{Arg, Args, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature};
+pub use stream::{Stream, Timestamp};

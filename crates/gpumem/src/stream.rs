@@ -1,0 +1,85 @@
+//! Streams and timing.
+
+use std::time::Duration;
+
+use gpumem_core::{Doing, ErrorKind, Patience, Result};
+
+use crate::device::Device;
+
+/// A queue of work for the GPU.
+///
+/// Operations on one stream run in order. Those on different streams overlap, unless one writes
+/// what the other uses: then the later waits for the earlier, on the GPU. Threads may share a
+/// stream, and dropping one neither waits for its work nor cancels it.
+#[derive(Debug)]
+pub struct Stream(pub(crate) gpumem_core::Stream);
+
+/// The moment at which a stream reached some point, by the card's clock.
+#[derive(Debug)]
+pub struct Timestamp(gpumem_core::Timestamp);
+
+impl Device {
+    /// Makes a new stream.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn stream(&self) -> Result<Stream> {
+        gpumem_core::Stream::new(&self.0).map(Stream).doing("creating a stream")
+    }
+}
+
+impl Stream {
+    /// The device that it runs on.
+    pub fn device(&self) -> Device {
+        Device(self.0.device().clone())
+    }
+
+    /// Waits for all that has been queued so far. Reading an array does not need this.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait(Patience::Forever)
+    }
+
+    /// Like [`synchronize`](Self::synchronize), but gives up after `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
+        self.wait(Patience::at_most(timeout))
+    }
+
+    /// Whether all that has been queued so far has finished.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn is_idle(&self) -> Result<bool> {
+        match self.wait(Patience::Poll) {
+            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// Queues a reading of the card's clock.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        self.0.timestamp().map(Timestamp).doing("recording a timestamp")
+    }
+
+    fn wait(&self, patience: Patience) -> Result<()> {
+        self.0.wait(patience).doing("waiting for a stream")
+    }
+}
+
+impl Timestamp {
+    /// Waits for both moments and gives the time between them, or zero if `earlier` came later.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
+        self.0.duration_since(&earlier.0).doing("comparing timestamps")
+    }
+}

@@ -1,0 +1,7 @@
+// The device side of gpumem. It compiles under nvcc and NVRTC, as C++17, and includes nothing from
+// outside this folder, because NVRTC has no standard headers.
+#pragma once
+
+#include <gpumem/grid.cuh>
+#include <gpumem/span.cuh>
+#include <gpumem/types.cuh>

@@ -1,0 +1,59 @@
+//! The `gpumem.cuh` device header, and gpumem's built-in kernels as PTX.
+//!
+//! To compile your own kernels ahead of time, make this crate a build-dependency and give nvcc the
+//! header's folder:
+//!
+//! ```no_run
+//! // build.rs
+//! let ptx = format!("{}/scale.ptx", std::env::var("OUT_DIR")?);
+//! let status = std::process::Command::new("nvcc")
+//!     .args(["--ptx", "src/scale.cu", "-o", &ptx, "-I"])
+//!     .arg(gpumem_kernels::include_dir())
+//!     .status()?;
+//! assert!(status.success());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::path::Path;
+
+/// The folder that holds `gpumem.cuh`, on the machine that built this crate.
+pub fn include_dir() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/include"))
+}
+
+macro_rules! headers {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../include/", $name)))),*]
+    };
+}
+
+/// Every header's include name and text, for compilers that take headers from memory.
+pub const HEADERS: &[(&str, &str)] =
+    headers!["gpumem.cuh", "gpumem/bounds.cuh", "gpumem/grid.cuh", "gpumem/span.cuh", "gpumem/types.cuh"];
+
+/// The kernels behind fills and copies. For gpumem's own use.
+#[doc(hidden)]
+pub const BUILTIN_PTX: &str = include_str!("../cuda/builtin.ptx");
+
+/// A first kernel, compiled, so that trying gpumem needs no CUDA compiler.
+///
+/// ```cpp
+#[doc = include_str!("../cuda/sample.cu")]
+/// ```
+pub const SAMPLE_PTX: &str = include_str!("../cuda/sample.ptx");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_header_in_the_folder_is_embedded() -> std::io::Result<()> {
+        let mut on_disk = vec!["gpumem.cuh".to_owned()];
+        for entry in include_dir().join("gpumem").read_dir()? {
+            on_disk.push(format!("gpumem/{}", entry?.file_name().display()));
+        }
+        on_disk.sort();
+        assert_eq!(on_disk, HEADERS.iter().map(|header| header.0).collect::<Vec<_>>());
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! A folder of stripped binaries with a `run` script, for a GPU host that has no Rust.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+const LARGEST: u64 = 50 << 20;
+
+pub struct Program {
+    pub name: String,
+    pub is_example: bool,
+    path: PathBuf,
+}
+
+/// Builds in release mode, which also strips.
+pub fn build(shell: &Shell, selection: &[&str]) -> Result<Vec<Program>> {
+    let messages =
+        cmd!(shell, "cargo build --release --message-format=json-render-diagnostics {selection...}")
+            .read()?;
+    let messages = messages.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    let programs = messages.iter().filter_map(|message| {
+        Some(Program {
+            name: message["target"]["name"].as_str()?.into(),
+            is_example: message["target"]["kind"][0] == "example",
+            path: message["executable"].as_str()?.into(),
+        })
+    });
+    Ok(programs.collect())
+}
+
+/// Writes the folder, which is relative to where cargo was run, and returns its script. The script
+/// finds the programs in `$here`.
+pub fn write(shell: &Shell, folder: &Path, programs: &[Program], commands: &str) -> Result<PathBuf> {
+    let folder = shell.create_dir(std::path::absolute(folder)?)?;
+    let mut bytes = 0;
+    for program in programs {
+        bytes += std::fs::copy(&program.path, folder.join(&program.name))?;
+    }
+    ensure!(bytes < LARGEST, "the bundle has {bytes} bytes, over the {LARGEST} that are allowed");
+    let script = folder.join("run");
+    shell.write_file(
+        &script,
+        format!("#!/bin/sh\nset -eu\nhere=$(cd \"$(dirname \"$0\")\" && pwd)\n{commands}"),
+    )?;
+    cmd!(shell, "chmod +x {script}").quiet().run()?;
+    Ok(script)
+}

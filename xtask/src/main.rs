@@ -1,0 +1,44 @@
+//! gpumem's chores.
+
+mod bench;
+mod bundle;
+mod ci;
+mod doc;
+mod kernels;
+mod test;
+mod test_gpu;
+
+use std::path::Path;
+
+use clap::Parser;
+use xshell::Shell;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs every test that needs no GPU.
+    Test,
+    /// Runs the tests and the examples on the card. Fails where there is none.
+    TestGpu(test_gpu::Options),
+    /// Measures gpumem against hand-written driver calls and cudarc.
+    Bench(bench::Options),
+    /// Regenerates the committed PTX.
+    Kernels(kernels::Options),
+    /// Builds the rustdoc, with warnings denied.
+    Doc,
+    /// Runs all that CI runs.
+    Ci,
+}
+
+fn main() -> anyhow::Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    match Task::parse() {
+        Task::Test => test::run(&shell),
+        Task::TestGpu(options) => test_gpu::run(&shell, &options),
+        Task::Bench(options) => bench::run(&shell, &options),
+        Task::Kernels(options) => kernels::run(&shell, &options),
+        Task::Doc => doc::run(&shell),
+        Task::Ci => ci::run(&shell),
+    }
+}

@@ -1,0 +1,60 @@
+//! `cargo xtask test-gpu`. It always makes a bundle, so that here and elsewhere run the same script.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::bundle::{self, Program};
+
+const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --track-stream-ordered-races all --target-processes all --launch-timeout 0";
+
+/// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
+const NOT_SANITIZED: &[(&str, &str)] = &[
+    ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
+    ("faults::", "they fault on purpose"),
+    ("rejected_by_the_driver", "they make a driver call fail on purpose, which the sanitizer reports"),
+    (
+        "binaries::",
+        "a binary's parameters are counted by asking until the driver refuses, which the sanitizer reports",
+    ),
+    ("without_a_card::", "they hide the driver or the card, so there is nothing to attach to"),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Runs under compute-sanitizer. A bundle's script also takes this flag.
+    #[arg(long)]
+    sanitize: bool,
+    /// Writes the programs and a `run` script to this folder, instead of running them.
+    #[arg(long, value_name = "DIR")]
+    bundle: Option<PathBuf>,
+}
+
+pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+    let programs = bundle::build(shell, &["--package", "gpumem", "--test", "device", "--examples"])?;
+    let folder = options.bundle.clone().unwrap_or_else(|| shell.current_dir().join("target/test-gpu"));
+    let script = bundle::write(shell, &folder, &programs, &commands(&programs, options.sanitize)?)?;
+    if options.bundle.is_none() {
+        cmd!(shell, "{script}").run()?;
+    }
+    Ok(())
+}
+
+fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
+    let mut script = format!("sanitize={sanitize} under= skips=\n");
+    script += "if [ \"${1-}\" = --sanitize ]; then sanitize=true; shift; fi\n";
+    writeln!(script, "if $sanitize; then\n    under='{SANITIZER}'")?;
+    for (part, reason) in NOT_SANITIZED {
+        writeln!(script, "    skips=\"$skips --skip {part}\"\n    echo \"Left out, because {reason}:\"")?;
+        writeln!(script, "    \"$here/device\" --list --format terse {part} | sed 's/^/    /; s/: test$//'")?;
+    }
+    script += "fi\n";
+    for Program { name, .. } in programs.iter().filter(|program| program.is_example) {
+        writeln!(script, "echo 'Example {name}:'\ntimeout 120 $under \"$here/{name}\"")?;
+    }
+    // One at a time: the tests share the card's statistics, and loading a module waits for every kernel.
+    script += "timeout 480 $under \"$here/device\" --test-threads 1 $skips \"$@\"\n";
+    Ok(script)
+}
