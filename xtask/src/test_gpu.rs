@@ -19,7 +19,6 @@ const NOT_SANITIZED: &[(&str, &str)] = &[
         "binaries::",
         "a binary's parameters are counted by asking until the driver refuses, which the sanitizer reports",
     ),
-    ("without_a_card::", "they hide the driver or the card, so there is nothing to attach to"),
 ];
 
 #[derive(clap::Args)]

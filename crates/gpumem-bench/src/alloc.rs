@@ -17,9 +17,10 @@ pub fn device(rig: &Rig, synchronize: bool) -> Result<Vec<Row>> {
     let mut with_gpumem = || {
         time(batch, || {
             ensure!(DeviceArray::<u8>::unfilled(stream, black_box(BYTES))?.device_address() != 0);
-            Ok(if synchronize {
-                stream.synchronize()?
-            })
+            if synchronize {
+                stream.synchronize()?;
+            }
+            Ok(())
         })
     };
     let mut with_raw = || {
@@ -37,9 +38,10 @@ pub fn device(rig: &Rig, synchronize: bool) -> Result<Vec<Row>> {
         time(batch, || {
             // SAFETY: the memory is never read.
             drop(unsafe { cudarc.alloc::<u8>(BYTES) }?);
-            Ok(if synchronize {
-                cudarc.synchronize()?
-            })
+            if synchronize {
+                cudarc.synchronize()?;
+            }
+            Ok(())
         })
     };
     let row = compare(
@@ -60,9 +62,10 @@ pub fn mapped(rig: &Rig) -> Result<Vec<Row>> {
             Ok(())
         })
     };
+    let context = rig.cudarc.context();
     let mut with_raw = || time(1, || rig.raw.pinned(BYTES).map(drop));
     // SAFETY: the memory is never read.
-    let mut with_cudarc = || time(1, || Ok(drop(unsafe { rig.cudarc.context().alloc_pinned::<u8>(BYTES) }?)));
+    let mut with_cudarc = || time(1, || Ok(unsafe { context.alloc_pinned::<u8>(BYTES) }.map(drop)?));
     Ok(vec![compare(
         rig,
         Unit::Microseconds,

@@ -18,7 +18,9 @@ const LEN: usize = 256;
 const BATCH: usize = 256;
 const SAMPLES: usize = 400;
 
-pub fn accumulate(rig: &Rig) -> Result<Kernel<(In<u32>, In<u32>, InOut<u32>)>> {
+type Accumulate = Kernel<(In<u32>, In<u32>, InOut<u32>)>;
+
+pub fn accumulate(rig: &Rig) -> Result<Accumulate> {
     // SAFETY: it has this signature, and checks every index.
     Ok(unsafe { rig.gpu.load(PTX)?.kernel("accumulate") }?)
 }

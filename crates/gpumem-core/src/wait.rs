@@ -3,12 +3,16 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
+
 use crate::error::{ErrorKind, Result};
 
 const SPIN: Duration = Duration::from_micros(100);
 /// A sleep overshoots by about 60 µs, so it starts only once that is a small part of the wait.
 const YIELD: Duration = Duration::from_millis(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// A lock that is held for longer than this is held by a launch whose stream is full.
+const LOCK_GRACE: Duration = Duration::from_millis(50);
 
 /// How long a call may wait for the GPU.
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +29,24 @@ impl Patience {
     /// Waits for `timeout` from now.
     pub fn at_most(timeout: Duration) -> Self {
         Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
+    }
+
+    /// Takes a lock that is held across driver calls. The driver stops a launch while about a
+    /// thousand others are queued on its stream, so this too can be a wait for the GPU.
+    #[inline]
+    pub(crate) fn lock<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+        mutex.try_lock().map_or_else(|| self.lock_contended(mutex), Ok)
+    }
+
+    fn lock_contended<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+        let grace = Instant::now() + LOCK_GRACE;
+        match self {
+            Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::Busy {})?),
+            Self::Until(deadline) => {
+                Ok(mutex.try_lock_until(grace.max(deadline)).ok_or(ErrorKind::TimedOut)?)
+            }
+            Self::Forever => Ok(mutex.lock()),
+        }
     }
 
     /// Calls `is_done` until it is true, and at least once.

@@ -57,6 +57,10 @@ impl Allocation {
         Self { block, len, kind: MemoryKind::Device, home: Home::Elsewhere { _owner: Some(owner) } }
     }
 
+    pub(crate) fn change_hands(&mut self) {
+        self.block.tracker.change_hands();
+    }
+
     #[inline]
     pub(crate) fn region(&self) -> Region<'_> {
         Region { allocation: self, start: 0, len: self.len }

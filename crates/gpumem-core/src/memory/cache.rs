@@ -64,7 +64,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_class_fits_its_request_with_little_waste(shift in 0..63, bytes in 1..=isize::MAX as usize) {
+        fn a_class_fits_its_request_with_little_waste(shift in 0..63_u32, bytes in 1..=isize::MAX as usize) {
             let bytes = (bytes >> shift).max(1);
             let class = size_class(bytes);
             prop_assert!(class >= bytes && class.is_multiple_of(MAX_ALIGN));

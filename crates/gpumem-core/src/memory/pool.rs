@@ -38,7 +38,9 @@ pub(super) struct Pool {
 #[derive(Debug)]
 struct State {
     cache: Cache,
+    /// Includes `reserved`.
     in_use: usize,
+    reserved: usize,
     peak: usize,
     limit: usize,
     cache_budget: usize,
@@ -52,7 +54,14 @@ pub(super) struct Reservation<'a> {
 
 impl Pool {
     pub(super) fn new(context: &Arc<Context>, source: Source, cache_budget: usize) -> Arc<Self> {
-        let state = State { cache: Cache::default(), in_use: 0, peak: 0, limit: usize::MAX, cache_budget };
+        let state = State {
+            cache: Cache::default(),
+            in_use: 0,
+            reserved: 0,
+            peak: 0,
+            limit: usize::MAX,
+            cache_budget,
+        };
         Arc::new(Self { context: context.clone(), source, state: Mutex::new(state) })
     }
 
@@ -77,6 +86,7 @@ impl Pool {
             return Err(ErrorKind::OverLimit { bytes, in_use, limit }.into());
         }
         state.in_use = in_use.checked_add(bytes).ok_or(ErrorKind::OutOfMemory { bytes })?;
+        state.reserved += bytes;
         Ok(Reservation { pool: self, bytes })
     }
 
@@ -148,7 +158,8 @@ impl Reservation<'_> {
     /// Leaves the bytes in use until their block is retired.
     pub(super) fn keep(self) {
         let mut state = self.pool.state.lock();
-        state.peak = state.peak.max(state.in_use);
+        state.reserved -= self.bytes;
+        state.peak = state.peak.max(state.in_use - state.reserved);
         drop(state);
         std::mem::forget(self);
     }
@@ -156,6 +167,8 @@ impl Reservation<'_> {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.pool.state.lock().in_use -= self.bytes;
+        let mut state = self.pool.state.lock();
+        state.in_use -= self.bytes;
+        state.reserved -= self.bytes;
     }
 }

@@ -9,8 +9,8 @@
 //! 1. Trackers, by rising id.
 //! 2. One timeline's queue. Never two: an operation lets go of its own to ask another for an event.
 //!
-//! All other locks in this crate are never held while one of these is taken, or are taken before
-//! them. Nobody waits for the GPU under either.
+//! Any other lock in this crate is taken before these, or is never held together with them. We never
+//! wait for the GPU under either, but the driver does when a stream is full: see `Patience::lock`.
 
 mod access;
 mod door;

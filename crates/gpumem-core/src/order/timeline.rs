@@ -50,7 +50,7 @@ pub(super) struct Queue {
 
 /// An event recorded right after operation `number`. A clone keeps the event from being recycled.
 #[derive(Debug, Clone)]
-pub(super) struct Mark {
+struct Mark {
     number: u64,
     event: Arc<Event>,
 }
@@ -85,7 +85,7 @@ impl Timeline {
     /// Waits for every operation submitted so far.
     pub(crate) fn wait_for_all(&self, patience: Patience) -> Result<()> {
         self.context.check_usable()?;
-        let last = self.queue.lock().submitted;
+        let last = patience.lock(&self.queue)?.submitted;
         self.wait_for(last, patience)
     }
 
@@ -95,13 +95,13 @@ impl Timeline {
             return Ok(());
         }
         let current = self.context.enter()?;
-        let Some(mark) = self.mark_for(number, &current)? else { return Ok(()) };
+        let Some(mark) = self.mark_for(number, &current, patience)? else { return Ok(()) };
         patience.wait(|| self.observe(&mark, &current))
     }
 
     /// An event that follows the operation, or `None` if that is known to be complete.
-    pub(super) fn mark_for(&self, number: u64, current: &Current) -> Result<Option<Mark>> {
-        let mut queue = self.queue.lock();
+    fn mark_for(&self, number: u64, current: &Current, patience: Patience) -> Result<Option<Mark>> {
+        let mut queue = patience.lock(&self.queue)?;
         if self.has_passed(number) {
             return Ok(None);
         }
@@ -155,8 +155,9 @@ impl Timeline {
         let mut waits = SmallVec::<[(u64, Mark); 2]>::new();
         for point in &earlier.0 {
             if !queue.has_waited_for(point) {
-                let mark =
-                    MutexGuard::unlocked(&mut queue, || point.timeline.mark_for(point.number, current))?;
+                let mark = MutexGuard::unlocked(&mut queue, || {
+                    point.timeline.mark_for(point.number, current, Patience::Forever)
+                })?;
                 waits.extend(mark.map(|mark| (point.timeline.id, mark)));
             }
         }
@@ -217,7 +218,7 @@ impl Point {
     pub(crate) fn tail_of(timeline: &Arc<Timeline>) -> Result<Self> {
         let current = timeline.context.enter()?;
         let number = timeline.queue.lock().submitted;
-        timeline.mark_for(number, &current)?;
+        timeline.mark_for(number, &current, Patience::Forever)?;
         Ok(Self { timeline: timeline.clone(), number })
     }
 

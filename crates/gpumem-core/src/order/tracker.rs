@@ -16,15 +16,12 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::Patience;
 
-const FIRST_LOCK: u64 = 0;
-
 #[derive(Debug)]
 pub(crate) struct Tracker {
     pub(super) id: u64,
     pub(crate) context: Arc<Context>,
     pub(super) state: Mutex<State>,
-    /// Whether `State::first_lock` is held. It is set under the mutex but cleared without it, which
-    /// halves the cost of a host view.
+    /// Whether `State::first_lock` is held. Most views are alone, and this spares them an allocation.
     first_is_held: AtomicBool,
 }
 
@@ -32,8 +29,7 @@ pub(crate) struct Tracker {
 pub(super) struct State {
     pub(super) uses: Uses,
     first_lock: Claim,
-    other_locks: Vec<(u64, Claim)>,
-    last_key: u64,
+    other_locks: Vec<(Arc<AtomicBool>, Claim)>,
     /// Why the contents are not what the user wrote.
     lost: Option<Error>,
 }
@@ -43,28 +39,25 @@ pub(super) struct State {
 pub(crate) struct Access<'a> {
     pub(super) tracker: &'a Tracker,
     pub(super) claim: Claim,
-    /// The key of a host lock whose holder asks for this, and which therefore does not forbid it.
-    holder: Option<u64>,
+    /// The flag of a host lock whose holder asks for this, and which therefore does not forbid it.
+    holder: Option<&'a AtomicBool>,
 }
 
 /// A range that the host may touch, and that operations may not, until this is dropped.
+///
+/// Its flag is set under the tracker's mutex but cleared without it, so dropping cannot block.
 #[derive(Debug)]
 pub(crate) struct HostLock<'a> {
     tracker: &'a Tracker,
-    key: u64,
+    /// `None` for the tracker's first lock.
+    own_flag: Option<Arc<AtomicBool>>,
 }
 
 impl Tracker {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let first_lock = Claim { range: 0..0, mode: Mode::Read };
-        let state = State {
-            uses: Uses::default(),
-            first_lock,
-            other_locks: Vec::new(),
-            last_key: FIRST_LOCK,
-            lost: None,
-        };
+        let state = State { uses: Uses::default(), first_lock, other_locks: Vec::new(), lost: None };
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self { id, context: context.clone(), state: Mutex::new(state), first_is_held: false.into() }
     }
@@ -79,7 +72,7 @@ impl Tracker {
     pub(crate) fn lock(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
         loop {
             self.context.check_usable()?;
-            let mut state = self.state.lock();
+            let mut state = patience.lock(&self.state)?;
             self.admit(&state, &claim, None)?;
             if !state.uses.is_empty() && !claim.range.is_empty() {
                 let mut earlier = Points::default();
@@ -91,22 +84,15 @@ impl Tracker {
                 }
             }
             if self.first_is_held.load(Ordering::Acquire) {
-                state.last_key += 1;
-                let key = state.last_key;
-                state.other_locks.push((key, claim));
-                return Ok(HostLock { tracker: self, key });
+                let flag = Arc::new(AtomicBool::new(true));
+                state.other_locks.retain(|(held, _)| held.load(Ordering::Acquire));
+                state.other_locks.push((flag.clone(), claim));
+                return Ok(HostLock { tracker: self, own_flag: Some(flag) });
             }
             state.first_lock = claim;
             self.first_is_held.store(true, Ordering::Relaxed);
-            return Ok(HostLock { tracker: self, key: FIRST_LOCK });
+            return Ok(HostLock { tracker: self, own_flag: None });
         }
-    }
-
-    /// The unfinished operations that conflict with `claim`.
-    pub(crate) fn conflicts(&self, claim: &Claim) -> Points {
-        let mut found = Points::default();
-        self.state.lock().uses.find_conflicts(claim, None, &mut found);
-        found
     }
 
     /// Whether, as far as is known without the driver, only `follower` has unfinished operations here.
@@ -116,7 +102,9 @@ impl Tracker {
 
     /// Waits for every operation.
     pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
-        self.conflicts(&Claim { range: WHOLE, mode: Mode::Write }).wait(patience)
+        let mut all = Points::default();
+        self.state.lock().uses.find_conflicts(&Claim { range: WHOLE, mode: Mode::Write }, None, &mut all);
+        all.wait(patience)
     }
 
     /// Makes every later use fail, because the contents are wrong.
@@ -133,13 +121,17 @@ impl Tracker {
     }
 
     #[inline]
-    fn admit(&self, state: &State, claim: &Claim, holder: Option<u64>) -> Result<()> {
+    fn admit(&self, state: &State, claim: &Claim, holder: Option<&AtomicBool>) -> Result<()> {
         if let Some(cause) = &state.lost {
             return Err(ErrorKind::WriteBackFailed { cause: cause.clone() }.into());
         }
-        let forbids = |key, lock: &Claim| holder != Some(key) && lock.conflicts_with(claim);
-        if (self.first_is_held.load(Ordering::Acquire) && forbids(FIRST_LOCK, &state.first_lock))
-            || state.other_locks.iter().any(|(key, lock)| forbids(*key, lock))
+        let forbids = |held: &AtomicBool, lock: &Claim| {
+            held.load(Ordering::Acquire)
+                && lock.conflicts_with(claim)
+                && !holder.is_some_and(|own| std::ptr::eq(own, held))
+        };
+        if forbids(&self.first_is_held, &state.first_lock)
+            || state.other_locks.iter().any(|(held, lock)| forbids(held, lock))
         {
             return Err(ErrorKind::Locked.into());
         }
@@ -147,13 +139,10 @@ impl Tracker {
     }
 }
 
-impl Access<'_> {
-    /// Makes this the holder's own use, if the lock is on the same allocation.
-    pub(crate) fn under(self, lock: Option<&HostLock>) -> Self {
-        Self {
-            holder: lock.filter(|lock| std::ptr::eq(self.tracker, lock.tracker)).map(|lock| lock.key),
-            ..self
-        }
+impl<'a> Access<'a> {
+    /// Makes this the own use of that lock's holder.
+    pub(crate) fn under(self, lock: Option<&'a HostLock>) -> Self {
+        Self { holder: lock.map(HostLock::flag), ..self }
     }
 
     /// Fails if a host lock forbids this access, or the contents are lost.
@@ -163,13 +152,16 @@ impl Access<'_> {
     }
 }
 
+impl HostLock<'_> {
+    #[inline]
+    fn flag(&self) -> &AtomicBool {
+        self.own_flag.as_deref().unwrap_or(&self.tracker.first_is_held)
+    }
+}
+
 impl Drop for HostLock<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.key == FIRST_LOCK {
-            self.tracker.first_is_held.store(false, Ordering::Release);
-        } else if !self.tracker.context.is_inherited() {
-            self.tracker.state.lock().other_locks.retain(|(key, _)| *key != self.key);
-        }
+        self.flag().store(false, Ordering::Release);
     }
 }

@@ -14,16 +14,18 @@ use super::access::{Claim, Mode, WHOLE};
 use super::timeline::{Points, Timeline};
 use crate::wait::Patience;
 
-/// Up to this many parts are cheaper to visit than to ask the driver about.
-const FEW_PARTS: usize = 32;
+/// Up to this many parts, or streams in one cell, are cheaper to visit than to ask the driver about.
+const FEW: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Uses {
     whole: Cell,
     /// By start.
     parts: BTreeMap<usize, Part>,
-    /// How many more visits to parts it takes to pay for a sweep of them all.
-    visits_until_sweep: usize,
+    /// The uses visited since the last sweep, not counting small and cheap visits.
+    effort: usize,
+    /// The effort that pays for the next sweep.
+    sweep_at: usize,
 }
 
 #[derive(Debug)]
@@ -63,12 +65,14 @@ impl Uses {
     #[inline]
     pub(super) fn find_conflicts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
         self.whole.find_conflicts(claim.mode, own, found);
+        self.effort += self.whole.crowding();
         if !self.parts.is_empty() {
             self.find_conflicts_in_parts(claim, own, found);
         }
     }
 
     fn find_conflicts_in_parts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
+        let is_crowded = usize::from(self.parts.len() > FEW);
         let mut finished = SmallVec::<[usize; 4]>::new();
         let before_end = self.parts.range_mut(..claim.range.end).rev();
         for (&start, part) in before_end.take_while(|(_, part)| part.end > claim.range.start) {
@@ -76,7 +80,7 @@ impl Uses {
             if part.cell.0.is_empty() {
                 finished.push(start);
             }
-            self.visits_until_sweep = self.visits_until_sweep.saturating_sub(1);
+            self.effort += is_crowded + part.cell.crowding();
         }
         for start in finished {
             self.parts.remove(&start);
@@ -97,7 +101,7 @@ impl Uses {
 
     fn record_part(&mut self, claim: &Claim, timeline: &Arc<Timeline>, number: u64) {
         let Range { start, end } = claim.range;
-        self.visits_until_sweep = self.visits_until_sweep.saturating_sub(1);
+        self.effort += usize::from(self.parts.len() > FEW);
         if let Some(same) = self.parts.get_mut(&start).filter(|part| part.end == end) {
             return same.cell.record(claim.mode, timeline, number);
         }
@@ -124,17 +128,21 @@ impl Uses {
         }
     }
 
-    /// Now and then forgets finished parts, which would otherwise pile up where nobody looks again,
+    /// Now and then forgets finished uses, which would otherwise pile up where nobody looks again,
     /// or be visited for ever if nothing else asks their streams. Takes the timelines' locks.
     #[inline]
     pub(super) fn sweep_if_due(&mut self) {
-        if self.visits_until_sweep == 0 && self.parts.len() > FEW_PARTS {
+        if self.effort > self.sweep_at {
             self.sweep();
         }
     }
 
     fn sweep(&mut self) {
         let mut latest = Points::default();
+        // Its latest uses are usually the newest of all, and would hide the parts' behind them.
+        if self.whole.crowding() > 0 {
+            self.whole.find_conflicts(Mode::Write, None, &mut latest);
+        }
         self.parts.values_mut().for_each(|part| part.cell.find_conflicts(Mode::Write, None, &mut latest));
         for point in latest.0 {
             // This only refreshes what the timeline knows. A fault is kept for the next caller.
@@ -144,7 +152,7 @@ impl Uses {
             part.cell.forget_finished();
             !part.cell.0.is_empty()
         });
-        self.visits_until_sweep = 2 * (self.parts.len() + FEW_PARTS);
+        (self.effort, self.sweep_at) = (0, 2 * (self.parts.len() + FEW) + FEW * self.whole.0.len());
     }
 }
 
@@ -156,6 +164,11 @@ impl Use {
 }
 
 impl Cell {
+    #[inline]
+    fn crowding(&self) -> usize {
+        self.0.len().saturating_sub(FEW)
+    }
+
     #[inline]
     fn forget_finished(&mut self) {
         self.0.retain(|entry| !entry.timeline.has_passed(entry.used));

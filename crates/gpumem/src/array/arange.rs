@@ -49,7 +49,18 @@ impl Steps {
         if has_fractions {
             let (start, end, step) = (range.start.to_f64()?, range.end.to_f64()?, step.to_f64()?);
             let is_sound = step != 0.0 && [start, end, step].iter().all(|number| number.is_finite());
-            return is_sound.then(|| (Self::Real(start, step), ((end - start) / step).ceil() as usize));
+            let steps = is_sound.then_some(Self::Real(start, step))?;
+            let is_before_end = |index| {
+                let value = steps.at::<T>(index).and_then(|value| value.to_f64());
+                value.is_some_and(|value| if step > 0.0 { value < end } else { value > end })
+            };
+            // Rounding can carry the last values onto `end`, so find where that begins.
+            let (mut len, mut beyond) = (0, ((end - start) / step).ceil() as usize);
+            while len < beyond {
+                let middle = len.midpoint(beyond);
+                if is_before_end(middle) { len = middle + 1 } else { beyond = middle }
+            }
+            return Some((steps, len));
         }
         let (start, end, step) = (range.start.to_i128()?, range.end.to_i128()?, step.to_i128()?);
         let distance = if (end > start) == (step > 0) { end.abs_diff(start) } else { 0 };
@@ -92,6 +103,12 @@ mod tests {
         assert_eq!(values(1.0, 0.0, -0.25), Some(vec![1.0, 0.75, 0.5, 0.25]));
         assert_eq!(values(5, 0, 1), Some(vec![]));
         assert_eq!(values(0.0, 5.0, -1.0), Some(vec![]));
+    }
+
+    #[test]
+    fn rounding_never_reaches_the_end() {
+        assert_eq!(values(0.0_f32, 0.3, 0.1), Some(vec![0.0, 0.1, 0.2]));
+        assert_eq!(values(1.0_f64, 1.3, 0.1), Some(vec![1.0, 1.1, 1.2]));
     }
 
     #[test]

@@ -1,1 +1,17 @@
+//! gpumem through its public API, on a device.
 
+mod arrays;
+mod bad_input;
+mod binaries;
+mod compiling;
+mod copies;
+mod faults;
+mod globals;
+mod kernels;
+mod large;
+mod memory;
+mod ordering;
+mod overlap;
+mod support;
+mod threads;
+mod unified;

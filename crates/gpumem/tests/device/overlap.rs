@@ -1,0 +1,127 @@
+//! Nothing waits for what it does not touch. Each test works beside a stream that is held shut.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+for_each_kind! {
+    dropping_and_allocating_wait_for_nothing,
+    readers_share,
+    disjoint_ranges_go_their_own_way,
+    a_busy_array_says_so,
+    a_host_view_ignores_later_work_on_the_stream,
+}
+
+const LEN: usize = 1024;
+
+fn dropping_and_allocating_wait_for_nothing<K: Kind>() -> Result<()> {
+    let rig @ Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    let (x, mut y) = (Array::<u32, K>::ones(a, LEN)?, Array::<u32, K>::zeros(a, LEN)?);
+    let others = (MappedArray::pin(gpu, vec![1_u8; 100])?, gpu.load(PTX)?, gpu.stream()?);
+    a.synchronize()?;
+    let gate = rig.hold(b)?;
+    add.launch(b, LEN, (&x, &mut y, 1))?;
+    drop((x, others));
+    assert_eq!(Array::<u32, K>::filled(a, LEN, 5)?.to_vec()?, [5; LEN]);
+    gate.open()?;
+    assert_eq!(y.to_vec()?, [2; LEN]);
+    Ok(())
+}
+
+fn readers_share<K: Kind>() -> Result<()> {
+    let rig @ Rig { a, b, add, .. } = &Rig::new()?;
+    let x = Array::<u32, K>::ones(a, LEN)?;
+    let (mut held, mut free) = (DeviceArray::zeros(a, LEN)?, DeviceArray::zeros(b, LEN)?);
+    let gate = rig.hold(a)?;
+    add.launch(a, LEN, (&x, &mut held, 1))?;
+    add.launch(b, LEN, (&x, &mut free, 2))?;
+    assert_eq!((&*x.host()?, &*free.host()?), (&[1; LEN][..], &[3; LEN][..]));
+    gate.open()
+}
+
+fn disjoint_ranges_go_their_own_way<K: Kind>() -> Result<()> {
+    let rig @ Rig { a, b, add, .. } = &Rig::new()?;
+    let (x, mut y) = (DeviceArray::ones(a, LEN)?, Array::<u32, K>::zeros(a, 2 * LEN)?);
+    let (mut front, mut back) = y.split_at_mut(LEN)?;
+    let gate = rig.hold(a)?;
+    add.launch(a, LEN, (&x, &mut front, 1))?;
+    add.launch(b, LEN, (&x, &mut back, 2))?;
+    assert_eq!(*back.host_mut()?, [3; LEN]);
+    fails!(front.try_host(), ErrorKind::Busy { .. });
+    gate.open()?;
+    assert_eq!(y.to_vec()?, [[2; LEN], [3; LEN]].concat());
+    Ok(())
+}
+
+fn a_busy_array_says_so<K: Kind>() -> Result<()> {
+    const BRIEFLY: Duration = Duration::from_millis(2);
+    let rig @ Rig { a, b, add, .. } = &Rig::new()?;
+    let (mut read, mut written) = (Array::<u32, K>::ones(a, LEN)?, Array::<u32, K>::zeros(a, LEN)?);
+    a.synchronize()?;
+    let gate = rig.hold(a)?;
+    add.launch(a, LEN, (&read, &mut written, 1))?;
+    fails!(written.try_host(), ErrorKind::Busy { .. });
+    fails!(written.host_timeout(BRIEFLY), ErrorKind::TimedOut);
+    fails!(read.try_host_mut(), ErrorKind::Busy { .. });
+    fails!(read.host_mut_timeout(BRIEFLY), ErrorKind::TimedOut);
+    fails!(a.synchronize_timeout(BRIEFLY), ErrorKind::TimedOut);
+    assert_eq!(*read.try_host()?, [1; LEN]);
+    assert!(!a.is_idle()? && b.is_idle()?);
+    gate.open()?;
+    a.synchronize()?;
+    assert!(a.is_idle()?);
+    assert_eq!(*written.try_host()?, [2; LEN]);
+    Ok(())
+}
+
+fn a_host_view_ignores_later_work_on_the_stream<K: Kind>() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    let array = Array::<u32, K>::filled(a, LEN, 4)?;
+    let gate = rig.hold(a)?;
+    assert_eq!(*array.host()?, [4; LEN]);
+    gate.open()
+}
+
+#[test]
+fn the_host_does_not_wait_while_streams_do() -> Result<()> {
+    let rig @ Rig { a, b, .. } = &Rig::new()?;
+    let data = random::<u32>(MIB / 4);
+    let (mut first, mut second) = (MappedArray::zeros(a, data.len())?, MappedArray::zeros(b, data.len())?);
+    let gate = rig.hold(a)?;
+    first.fill(a, 1)?;
+    first.copy_from_slice(a, &data)?;
+    second.copy_from(b, &first)?;
+    let third = DeviceArray::from_array(b, &second)?;
+    gate.open()?;
+    assert!(third.to_vec()? == data);
+    Ok(())
+}
+
+#[test]
+fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
+    let rig @ Rig { a, add, .. } = &Rig::new()?;
+    let (x, mut y) = (MappedArray::from_slice(a, &[1])?, DeviceArray::zeros(a, 1)?);
+    let views = (x.host()?, x.host()?);
+    let gate = rig.hold(a)?;
+    std::thread::scope(|scope| {
+        let flood = scope
+            .spawn(|| (0..3000).try_for_each(|k| add.launch(a, Shape::grid(1).block(1), (&x, &mut y, k))));
+        // Only a launch that the driver has stopped can make this fail.
+        while x.try_host().is_ok() && !flood.is_finished() {}
+        assert!(!flood.is_finished() && !a.is_idle()?);
+        drop(views);
+        gate.open()?;
+        flood.join().unwrap()
+    })?;
+    assert_eq!(y.to_vec()?, [3000]);
+    Ok(())
+}
+
+#[test]
+fn large_host_copies_pass_a_streams_unrelated_work() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    let data = random::<u8>(20 * MIB);
+    let gate = rig.hold(a)?;
+    assert!(DeviceArray::from_slice(a, &data)?.to_vec()? == data);
+    gate.open()
+}
