@@ -37,7 +37,6 @@ impl Buffer {
     }
 
     /// Waits for the operations that conflict with `mode`, and locks the range for the host.
-    #[inline]
     pub fn host_view(&self, range: Range<usize>, mode: Mode, patience: Patience) -> Result<HostBytes<'_>> {
         self.device.0.transfers.host_view(self.region().part(range), mode, patience)
     }

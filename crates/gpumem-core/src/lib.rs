@@ -19,7 +19,7 @@ mod transfer;
 mod wait;
 
 pub use buffer::Buffer;
-pub use code::{Argument, Compiled, Dims, Shape, compile};
+pub use code::{Argument, Arguments, Compiled, Dims, Shape, compile};
 pub use context::DeviceInfo;
 pub use device::Device;
 pub use driver::Driver;

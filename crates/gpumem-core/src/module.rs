@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::RwLock;
 
 use crate::buffer::Buffer;
-use crate::code::{Argument, Dims, Fixed, Kernel, Loaded, Shape};
+use crate::code::{Arguments, Dims, Fixed, Kernel, Loaded, Shape};
 use crate::context::cuda;
 use crate::device::Device;
 use crate::error::{ErrorKind, Result};
@@ -123,7 +123,7 @@ impl Function {
 
     /// Fails unless the kernel's parameters have exactly these sizes.
     pub fn check_parameters(&self, sizes: &[usize]) -> Result<()> {
-        self.kernel().check_parameters(sizes.iter().copied())
+        self.kernel().check_parameters(sizes)
     }
 
     /// Admits only this block or this much shared memory from now on. Neither can be changed later.
@@ -136,16 +136,20 @@ impl Function {
     ///
     /// # Safety
     /// With these arguments and this shape, it stays inside them and writes none that is for reading.
-    pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: &[Argument]) -> Result<()> {
+    pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: Arguments) -> Result<()> {
         let (module, shape) = (&*self.module.0, (shape, &self.fixed));
-        module.device.0.context.check_usable()?;
-        let globals = module.has_globals.load(Ordering::Acquire).then(|| module.globals.read());
-        let unnamed: Vec<_> = match &globals {
-            Some(globals) => globals.iter().map(|global| (global.buffer.region(), global.mode)).collect(),
-            None => Vec::new(),
-        };
+        if module.has_globals.load(Ordering::Acquire) {
+            module.device.0.context.check_usable()?;
+            let globals = module.globals.read();
+            let mut accesses = arguments.accesses.to_vec();
+            accesses.extend(globals.iter().map(|global| global.buffer.region().access(global.mode)));
+            let arguments =
+                Arguments { accesses: &mut accesses, values: arguments.values, sizes: arguments.sizes };
+            // SAFETY: we hold the module, and the caller vouches for the rest.
+            return unsafe { self.kernel().launch(&stream.timeline, shape, arguments) };
+        }
         // SAFETY: we hold the module, and the caller vouches for the rest.
-        unsafe { self.kernel().launch(&stream.timeline, shape, arguments, &unnamed) }
+        unsafe { self.kernel().launch(&stream.timeline, shape, arguments) }
     }
 
     #[inline]

@@ -29,7 +29,7 @@ impl Stream {
     /// A new stream, which does not synchronise with the default one.
     pub fn new(device: &Device) -> Result<Self> {
         Ok(Self {
-            timeline: Timeline::new(&device.0.context)?,
+            timeline: device.0.heap.new_timeline()?,
             backlog: Backlog::default(),
             device: device.clone(),
         })
@@ -83,7 +83,7 @@ impl Stream {
     pub fn timestamp(&self) -> Result<Timestamp> {
         let event = Event::new(&self.timeline.context, CU_EVENT_DEFAULT)?;
         // SAFETY: we own the event.
-        submit(&self.timeline, &[], |current, stream| unsafe {
+        submit(&self.timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuEventRecord(event.raw, stream))
         })?;
         Ok(Timestamp(event))

@@ -151,7 +151,7 @@ impl Loader {
         let report = (&raw const self.context.bounds_report).cast();
         // SAFETY: both sides have 8 bytes. The source lives in the context, and the module is
         // unloaded only after all work has finished.
-        let number = submit(&self.timeline, &[], |current, stream| unsafe {
+        let number = submit(&self.timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuMemcpyHtoDAsync_v2(link, report, 8, stream))
         })?;
         self.timeline.wait_for(number, Patience::Forever)

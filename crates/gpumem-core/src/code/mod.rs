@@ -1,13 +1,14 @@
 //! Code for the card: compiling it, loading it and launching it.
 
+mod arguments;
 mod compile;
 mod kernel;
 mod load;
 mod ptx;
 mod shape;
 
+pub use arguments::{Argument, Arguments};
 pub use compile::{Compiled, compile};
-pub use kernel::Argument;
 pub(crate) use kernel::Kernel;
 pub(crate) use load::{Loaded, Loader};
 pub(crate) use shape::Fixed;

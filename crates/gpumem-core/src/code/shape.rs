@@ -86,15 +86,22 @@ impl Shape {
     /// The numbers for the driver, or `None` if there is nothing to launch.
     #[inline]
     pub(super) fn check(&self, handle: &Fixed, limits: &Limits) -> Result<Option<Checked>> {
-        let fixed = handle.and(&self.fixed)?;
-        limits.admit(&fixed)?;
+        // A handle's own numbers were checked when they were fixed.
+        let mut fixed = *handle;
+        if self.fixed != Fixed::default() {
+            fixed = handle.and(&self.fixed)?;
+            limits.admit(&fixed)?;
+        }
         let block = fixed.block.map_or_else(|| self.default_block(limits), |block| block.0);
         let mut grid = self.size.0;
         if !self.counts_blocks {
-            if grid.contains(&0) {
-                return Ok(None);
+            for axis in 0..3 {
+                match grid[axis] {
+                    0 => return Ok(None),
+                    1 => {}
+                    elements => grid[axis] = elements.div_ceil(block[axis]),
+                }
             }
-            grid = [0, 1, 2].map(|axis| if grid[axis] == 1 { 1 } else { grid[axis].div_ceil(block[axis]) });
         }
         if !fits(grid, limits.grid) {
             return invalid(format!(
@@ -103,7 +110,7 @@ impl Shape {
             ));
         }
         let shared_bytes = fixed.shared_bytes.unwrap_or(0) as u32;
-        Ok(Some(Checked { grid: grid.map(|n| n as u32), block: block.map(|n| n as u32), shared_bytes }))
+        Ok(Some(Checked { grid: narrow(grid), block: narrow(block), shared_bytes }))
     }
 
     #[inline]
@@ -130,7 +137,6 @@ impl<D: Into<Dims>> From<D> for Shape {
 
 impl Fixed {
     /// Fills what is open from `more`, which may not contradict the rest.
-    #[inline]
     pub(crate) fn and(&self, more: &Self) -> Result<Self> {
         if let (Some(Dims(fixed)), Some(Dims(asked))) = (self.block, more.block)
             && fixed != asked
@@ -151,7 +157,6 @@ impl Fixed {
 }
 
 impl Limits {
-    #[inline]
     pub(super) fn admit(&self, fixed: &Fixed) -> Result<()> {
         if let Some(Dims(block)) = fixed.block
             && !(fits(block, self.block) && block.iter().product::<usize>() <= self.threads)
@@ -174,6 +179,11 @@ impl Limits {
 #[inline]
 fn fits(size: [usize; 3], most: [usize; 3]) -> bool {
     (0..3).all(|axis| (1..=most[axis]).contains(&size[axis]))
+}
+
+#[inline]
+fn narrow([x, y, z]: [usize; 3]) -> [u32; 3] {
+    [x as u32, y as u32, z as u32]
 }
 
 #[cold]

@@ -60,6 +60,11 @@ impl Context {
         !self.api.process.is_current()
     }
 
+    #[inline]
+    pub(crate) fn is_usable(&self) -> bool {
+        !self.is_inherited() && self.fault.get().is_none()
+    }
+
     /// Fails after a fork or a fault. Comes before any lock, and makes no driver call.
     #[inline]
     pub(crate) fn check_usable(&self) -> Result<()> {

@@ -34,8 +34,13 @@ enum Home {
 }
 
 impl Allocation {
-    pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize, kind: MemoryKind) -> Self {
-        Self { block: ManuallyDrop::new(block), len, kind, home: Home::Pool(pool.clone()) }
+    pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize) -> Self {
+        Self {
+            block: ManuallyDrop::new(block),
+            len,
+            kind: pool.source.kind(),
+            home: Home::Pool(pool.clone()),
+        }
     }
 
     pub(super) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
@@ -160,7 +165,7 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    fn claim(self, mode: Mode) -> Claim {
+    pub(crate) fn claim(self, mode: Mode) -> Claim {
         let is_whole = self.len == self.allocation.len && self.len != 0;
         Claim { range: if is_whole { WHOLE } else { self.start..self.start + self.len }, mode }
     }

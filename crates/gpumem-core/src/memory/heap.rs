@@ -55,6 +55,12 @@ impl Heap {
         })
     }
 
+    /// A new stream for work on this heap's memory.
+    pub(crate) fn new_timeline(&self) -> Result<Arc<Timeline>> {
+        let timeline = Timeline::new(&self.context)?;
+        self.device.source.introduce(&timeline).map(|()| timeline)
+    }
+
     /// Memory with unspecified contents. It is idle, or in use only by `follower`.
     pub(crate) fn allocate(
         &self,
@@ -62,46 +68,52 @@ impl Heap {
         bytes: usize,
         follower: Option<&Timeline>,
     ) -> Result<Allocation> {
-        self.allocate_from(self.pool(kind), bytes, follower)
+        self.allocate_from(self.pool(kind), bytes, bytes, follower)
     }
 
-    /// Idle pinned memory of at least this size.
+    /// Idle pinned memory.
     pub(crate) fn staging(&self, bytes: usize) -> Result<Allocation> {
         // Copies come in all sizes, and coarse classes let them share blocks.
         let coarse = if bytes <= 16 * MIB { bytes.next_power_of_two().max(4096) } else { bytes };
-        self.allocate_from(&self.staging, coarse, None)
+        self.allocate_from(&self.staging, bytes, coarse, None)
     }
 
     /// Pins a vector's elements where they are, and takes it on success.
     pub(crate) fn pin<T: Pod + Send + Sync>(&self, vec: &mut Vec<T>) -> Result<Allocation> {
-        let bytes = size_of_val(vec.as_slice());
-        self.allocate_with(&self.mapped, bytes, || {
-            self.grow(&self.mapped, bytes, || source::register(&self.context, vec))
+        let (pool, bytes) = (&self.mapped, size_of_val(vec.as_slice()));
+        self.allocate_with(pool, bytes, || {
+            let reservation = pool.reserve(bytes)?;
+            self.grow(pool, bytes, || source::register(&self.context, vec)).inspect(|_| reservation.keep())
         })
     }
 
+    /// Takes `bytes` from a block of at least `room`.
     fn allocate_from(
         &self,
         pool: &Arc<Pool>,
         bytes: usize,
+        room: usize,
         follower: Option<&Timeline>,
     ) -> Result<Allocation> {
         self.allocate_with(pool, bytes, || {
-            let on_card = matches!(pool.source, Source::Pooled(_) | Source::Plain);
-            if bytes > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
+            let on_card = pool.source.kind() == MemoryKind::Device;
+            if room > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
                 return Err(ErrorKind::OutOfMemory { bytes }.into());
             }
-            let size = size_class(bytes);
-            match pool.recycle(size, follower) {
-                Some(block) => Ok(block),
-                None => self.grow(pool, bytes, || {
-                    self.check_subscription(pool)?;
-                    pool.source.obtain(&self.context, size)
-                }),
+            let size = size_class(room);
+            if let Some(block) = pool.take_clear(bytes, size, follower)? {
+                return Ok(block);
             }
+            let reservation = pool.reserve(bytes)?;
+            let obtain =
+                || self.check_subscription(pool).and_then(|()| pool.source.obtain(&self.context, size));
+            pool.take_finished(size)
+                .map_or_else(|| self.grow(pool, bytes, obtain), Ok)
+                .inspect(|_| reservation.keep())
         })
     }
 
+    /// `get` gives a block, and counts `bytes` as in use.
     fn allocate_with(
         &self,
         pool: &Arc<Pool>,
@@ -109,18 +121,11 @@ impl Heap {
         get: impl FnOnce() -> Result<Box<Block>>,
     ) -> Result<Allocation> {
         self.context.check_usable()?;
-        let kind = match pool.source {
-            Source::Pooled(_) | Source::Plain => MemoryKind::Device,
-            Source::Pinned => MemoryKind::Mapped,
-            Source::Managed => MemoryKind::Unified,
-        };
-        if bytes == 0 {
-            return Ok(Allocation::empty(&self.context, kind));
-        }
-        let reservation = pool.reserve(bytes)?;
-        let block = get()?;
-        reservation.keep();
-        Ok(Allocation::pooled(pool, block, bytes, kind))
+        Ok(if bytes == 0 {
+            Allocation::empty(&self.context, pool.source.kind())
+        } else {
+            Allocation::pooled(pool, get()?, bytes)
+        })
     }
 
     /// Gets a new block. If memory is short, empties every cache and tries once more.

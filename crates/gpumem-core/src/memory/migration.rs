@@ -54,7 +54,7 @@ impl Region<'_> {
         }
         let to = to.as_device(&timeline.context);
         // SAFETY: the region is managed memory, which the door keeps alive for the operation.
-        submit(timeline, &[self.access(Mode::Read)], |current, stream| unsafe {
+        submit(timeline, &mut [self.access(Mode::Read)], |current, stream| unsafe {
             cuda!(current, cuMemPrefetchAsync(self.address(), self.len(), to, stream))
         })
         .map(drop)

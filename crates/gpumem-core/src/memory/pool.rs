@@ -81,19 +81,30 @@ impl Pool {
 
     pub(super) fn reserve(&self, bytes: usize) -> Result<Reservation<'_>> {
         let mut state = self.state.lock();
-        let State { in_use, limit, .. } = *state;
-        if in_use.saturating_add(bytes) > limit {
-            return Err(ErrorKind::OverLimit { bytes, in_use, limit }.into());
-        }
-        state.in_use = in_use.checked_add(bytes).ok_or(ErrorKind::OutOfMemory { bytes })?;
+        state.in_use = state.admit(bytes)?;
         state.reserved += bytes;
         Ok(Reservation { pool: self, bytes })
     }
 
-    /// A cached block that is idle, or in use only by `follower`: either way it adds no wait there.
-    pub(super) fn recycle(&self, size: usize, follower: Option<&Timeline>) -> Option<Box<Block>> {
-        let clear = self.state.lock().cache.take_clear(size, follower);
-        clear.or_else(|| (0..POLLS_PER_MISS).find_map(|_| self.take_oldest(size, Patience::Poll).ok()?))
+    /// A cached block for `bytes`, now in use. It is known to be idle or in use only by `follower`,
+    /// so it adds no wait there.
+    pub(super) fn take_clear(
+        &self,
+        bytes: usize,
+        size: usize,
+        follower: Option<&Timeline>,
+    ) -> Result<Option<Box<Block>>> {
+        let mut state = self.state.lock();
+        let in_use = state.admit(bytes)?;
+        Ok(state.cache.take_clear(size, follower).inspect(|_| {
+            state.in_use = in_use;
+            state.note_peak();
+        }))
+    }
+
+    /// A cached block that the driver says has become idle.
+    pub(super) fn take_finished(&self, size: usize) -> Option<Box<Block>> {
+        (0..POLLS_PER_MISS).find_map(|_| self.take_oldest(size, Patience::Poll).ok()?)
     }
 
     /// Takes back the block of a dropped allocation, with whatever is still using it.
@@ -148,6 +159,22 @@ impl Pool {
     }
 }
 
+impl State {
+    /// What would be in use with `bytes` more.
+    fn admit(&self, bytes: usize) -> Result<usize> {
+        let Self { in_use, limit, .. } = *self;
+        match in_use.checked_add(bytes) {
+            Some(total) if total <= limit => Ok(total),
+            Some(_) => Err(ErrorKind::OverLimit { bytes, in_use, limit }.into()),
+            None => Err(ErrorKind::OutOfMemory { bytes }.into()),
+        }
+    }
+
+    fn note_peak(&mut self) {
+        self.peak = self.peak.max(self.in_use - self.reserved);
+    }
+}
+
 impl Drop for Pool {
     fn drop(&mut self) {
         self.context.clean_up(|_| self.evict(0, Patience::Poll));
@@ -159,7 +186,7 @@ impl Reservation<'_> {
     pub(super) fn keep(self) {
         let mut state = self.pool.state.lock();
         state.reserved -= self.bytes;
-        state.peak = state.peak.max(state.in_use - state.reserved);
+        state.note_peak();
         drop(state);
         std::mem::forget(self);
     }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use gpumem_sys::*;
 
-use super::block::Block;
+use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::Result;
-use crate::order::{Claim, Mode, Timeline, WHOLE, submit};
+use crate::order::{Claim, Event, Mode, Timeline, WHOLE, submit};
 
 #[derive(Debug)]
 pub(super) enum Source {
@@ -35,6 +35,14 @@ impl Source {
         if context.info.memory_pools { DriverPool::new(context).map(Self::Pooled) } else { Ok(Self::Plain) }
     }
 
+    pub(super) fn kind(&self) -> MemoryKind {
+        match self {
+            Self::Pooled(_) | Self::Plain => MemoryKind::Device,
+            Self::Pinned => MemoryKind::Mapped,
+            Self::Managed => MemoryKind::Unified,
+        }
+    }
+
     pub(super) fn obtain(&self, context: &Arc<Context>, bytes: usize) -> Result<Block> {
         let current = context.enter()?;
         let mut block = Block::new(context, 0, None, bytes);
@@ -45,7 +53,7 @@ impl Source {
             match self {
                 Self::Pooled(pool) => {
                     let birth = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
-                    submit(&pool.timeline, &[birth], |current, stream| {
+                    submit(&pool.timeline, &mut [birth], |current, stream| {
                         cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
                     })?;
                 }
@@ -73,13 +81,25 @@ impl Source {
                 (Some(owner), _) => {
                     cuda!(current, cuMemHostUnregister(host)).map(|()| drop(ManuallyDrop::into_inner(owner)))
                 }
-                (None, Self::Pooled(pool)) => submit(&pool.timeline, &[], |current, stream| {
+                (None, Self::Pooled(pool)) => submit(&pool.timeline, &mut [], |current, stream| {
                     cuda!(current, cuMemFreeAsync(block.address, stream))
                 })
                 .map(drop),
                 (None, Self::Plain | Self::Managed) => cuda!(current, cuMemFree_v2(block.address)),
                 (None, Self::Pinned) => cuda!(current, cuMemFreeHost(host)),
             }
+        }
+    }
+
+    /// Makes a new stream follow every allocation so far. It would be right without this, but
+    /// compute-sanitizer credits a stream with no synchronisation from before its creation.
+    pub(super) fn introduce(&self, new: &Timeline) -> Result<()> {
+        let Self::Pooled(pool) = self else { return Ok(()) };
+        let (current, event) = (new.context.enter()?, Event::new(&new.context, CU_EVENT_DISABLE_TIMING)?);
+        // SAFETY: we own the event and both streams.
+        unsafe {
+            cuda!(current, cuEventRecord(event.raw, pool.timeline.raw))?;
+            cuda!(current, cuStreamWaitEvent(new.raw, event.raw, 0))
         }
     }
 

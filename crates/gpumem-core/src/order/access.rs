@@ -6,7 +6,7 @@ use std::ops::Range;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     /// Only read. Readers share.
-    Read,
+    Read = 1,
     /// Written, and perhaps read.
     Write,
 }
@@ -16,10 +16,20 @@ pub enum Mode {
 pub(crate) const WHOLE: Range<usize> = 0..usize::MAX;
 
 /// Some bytes of an allocation, and how they are used.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Claim {
     pub(crate) range: Range<usize>,
     pub(crate) mode: Mode,
+}
+
+/// A claim on one allocation, as a stream remembers it.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Footprint {
+    /// The id of the allocation's tracker.
+    pub(super) tracker: u64,
+    pub(super) claim: Claim,
+    /// Whether it was made by the holder of a host lock, which would have forbidden anybody else's.
+    pub(super) is_held: bool,
 }
 
 impl Claim {

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use gpumem_sys::CUstream;
-use parking_lot::MutexGuard;
-use smallvec::SmallVec;
 
 use super::timeline::{Points, Timeline};
-use super::tracker::{Access, State, Tracker};
+use super::tracker::Access;
 use crate::context::Current;
 use crate::error::Result;
 
@@ -18,56 +16,51 @@ use crate::error::Result;
 #[inline]
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,
-    accesses: &[Access],
-    enqueue: impl FnOnce(&Current, CUstream) -> Result<()>,
+    accesses: &mut [Access],
+    mut enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
 ) -> Result<u64> {
-    for access in accesses {
+    for access in &*accesses {
         timeline.context.check_same(&access.tracker.context)?;
     }
-    let current = timeline.context.enter()?;
-    let accesses = accesses.iter().filter(|access| !access.claim.range.is_empty());
-    let claims = accesses.clone().map(|access| (access.tracker.id, &access.claim));
-
-    let mut locked = Locked::default();
-    locked.acquire(accesses.clone());
-    let mut earlier = Points::default();
-    for access in accesses.clone() {
-        let state = locked.state_of(access);
-        access.admit(state)?;
-        state.uses.sweep_if_due();
-        state.uses.find_conflicts(&access.claim, Some(timeline), &mut earlier);
+    let current = &timeline.context.enter()?;
+    let enqueue = &mut || enqueue(current, timeline.raw);
+    if !accesses.is_sorted_by_key(|access| access.footprint.tracker) {
+        accesses.sort_unstable_by_key(|access| access.footprint.tracker);
     }
-
-    let mut queue = timeline.prepare(claims.clone(), &earlier, &current)?;
-    enqueue(&current, timeline.raw)?;
-    let number = queue.push(claims);
-    drop(queue);
-
-    for access in accesses {
-        locked.state_of(access).uses.record(&access.claim, timeline, number);
+    if let Some(number) = timeline.repeat_last(accesses, enqueue)? {
+        return Ok(number);
     }
-    Ok(number)
+    Operation { timeline, accesses, current, enqueue, earlier: Points::default() }.pass(accesses)
 }
 
-/// The trackers of one operation, each locked once.
-#[derive(Default)]
-struct Locked<'a>(SmallVec<[(u64, MutexGuard<'a, State>); 8]>);
+struct Operation<'a> {
+    timeline: &'a Arc<Timeline>,
+    accesses: &'a [Access<'a>],
+    current: &'a Current<'a>,
+    enqueue: &'a mut dyn FnMut() -> Result<()>,
+    /// What it must follow on other streams.
+    earlier: Points,
+}
 
-impl<'a> Locked<'a> {
-    #[inline]
-    fn acquire<'b>(&mut self, accesses: impl Iterator<Item = &'b Access<'a>>)
-    where
-        'a: 'b,
-    {
-        let mut trackers: SmallVec<[&Tracker; 8]> = accesses.map(|access| access.tracker).collect();
-        trackers.sort_unstable_by_key(|tracker| tracker.id);
-        trackers.dedup_by_key(|tracker| tracker.id);
-        self.0.extend(trackers.into_iter().map(|tracker| (tracker.id, tracker.state.lock())));
-    }
-
-    #[inline]
-    fn state_of(&mut self, access: &Access) -> &mut State {
-        let index = self.0.partition_point(|(id, _)| *id < access.tracker.id);
-        &mut self.0[index].1
+impl Operation<'_> {
+    /// Locks and checks one tracker on the way in, and records in it on the way out. The operation
+    /// is enqueued at the bottom, with every tracker locked.
+    fn pass(&mut self, unlocked: &[Access]) -> Result<u64> {
+        let Some(first) = unlocked.first() else {
+            return self.timeline.append(self.accesses, &self.earlier, self.current, self.enqueue);
+        };
+        let (own, rest) = unlocked.split_at(
+            unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count(),
+        );
+        let own = own.iter().filter(|access| !access.footprint.claim.range.is_empty());
+        let mut state = first.tracker.state.lock();
+        for access in own.clone() {
+            access.admit(&state)?;
+            state.uses.sweep_if_due();
+            state.uses.find_conflicts(&access.footprint.claim, Some(self.timeline), &mut self.earlier);
+        }
+        let number = self.pass(rest)?;
+        own.for_each(|access| state.uses.record(&access.footprint.claim, self.timeline, number));
+        Ok(number)
     }
 }

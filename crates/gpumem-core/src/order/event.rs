@@ -25,7 +25,13 @@ impl Event {
         // SAFETY: we own the event.
         match unsafe { current.table().cuEventQuery(self.raw) } {
             CUDA_ERROR_NOT_READY => Ok(false),
-            result => current.check(EntryPoint::cuEventQuery, result).map(|()| true),
+            result => {
+                current.check(EntryPoint::cuEventQuery, result)?;
+                // This returns at once. compute-sanitizer does not count a query as synchronising, and
+                // without it would report every later use and free of pooled memory as a race.
+                // SAFETY: we own the event.
+                unsafe { cuda!(current, cuEventSynchronize(self.raw)) }.map(|()| true)
+            }
         }
     }
 }

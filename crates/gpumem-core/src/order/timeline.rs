@@ -13,14 +13,14 @@ use gpumem_sys::*;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::access::Claim;
+use super::access::Footprint;
 use super::event::Event;
 use crate::context::{Context, Current, cuda};
 use crate::error::Result;
 use crate::wait::Patience;
 
 /// One query frees this many events, so that recycling adds little to each operation.
-const RECYCLE_BATCH: usize = 16;
+const RECYCLE_BATCH: usize = 64;
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
 
@@ -32,15 +32,17 @@ pub(crate) struct Timeline {
     pub(crate) raw: CUstream,
     /// The last operation known to be complete.
     completed: AtomicU64,
+    /// The [`digest`] of `Queue::last`. Only a hint, which spares most operations a second lock.
+    last_digest: AtomicU64,
     queue: Mutex<Queue>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Queue {
+struct Queue {
     /// The last operation's number. The first is 1.
     submitted: u64,
-    /// What the last operation uses, by tracker id.
-    last_claims: Vec<(u64, Claim)>,
+    /// What the last operation uses.
+    last: Vec<Footprint>,
     /// Recorded events, by rising number.
     marks: VecDeque<Mark>,
     spare_events: Vec<Arc<Event>>,
@@ -73,7 +75,14 @@ impl Timeline {
         // SAFETY: the pointer is valid.
         unsafe { cuda!(current, cuStreamCreate(&mut raw, CU_STREAM_NON_BLOCKING)) }?;
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Ok(Arc::new(Self { id, context: context.clone(), raw, completed: 0.into(), queue: Mutex::default() }))
+        Ok(Arc::new(Self {
+            id,
+            context: context.clone(),
+            raw,
+            completed: 0.into(),
+            last_digest: 0.into(),
+            queue: Mutex::default(),
+        }))
     }
 
     /// Whether the operation is known to be complete, without asking the driver.
@@ -143,35 +152,71 @@ impl Timeline {
         }
     }
 
-    /// Locks the queue, ready for an operation with these claims that must follow `earlier`.
+    /// Enqueues an operation under the last one's number, if it uses exactly the same and that
+    /// number is still open. Whoever has conflicted with the last one since then has asked for its
+    /// mark, which closes it. So the trackers have nothing new to say, and know all that they need to.
     #[inline]
-    pub(super) fn prepare<'c>(
+    pub(super) fn repeat_last(
         &self,
-        claims: impl Iterator<Item = (u64, &'c Claim)> + Clone,
+        uses: &[impl AsRef<Footprint>],
+        enqueue: &mut impl FnMut() -> Result<()>,
+    ) -> Result<Option<u64>> {
+        if self.last_digest.load(Ordering::Relaxed) != digest(uses) {
+            return Ok(None);
+        }
+        let queue = self.queue.lock();
+        if self.last_is_open(&queue)
+            && queue.last.len() == uses.len()
+            && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref())
+        {
+            return enqueue().map(|()| Some(queue.submitted));
+        }
+        Ok(None)
+    }
+
+    /// Enqueues an operation that must follow `earlier`, and numbers it.
+    #[inline]
+    pub(super) fn append(
+        &self,
+        uses: &[impl AsRef<Footprint>],
         earlier: &Points,
         current: &Current,
-    ) -> Result<MutexGuard<'_, Queue>> {
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<u64> {
         let mut queue = self.queue.lock();
-        let mut waits = SmallVec::<[(u64, Mark); 2]>::new();
-        for point in &earlier.0 {
-            if !queue.has_waited_for(point) {
-                let mark = MutexGuard::unlocked(&mut queue, || {
-                    point.timeline.mark_for(point.number, current, Patience::Forever)
-                })?;
-                waits.extend(mark.map(|mark| (point.timeline.id, mark)));
-            }
-        }
+        let waits = if earlier.0.is_empty() {
+            Vec::new()
+        } else {
+            Queue::marks_to_follow(&mut queue, earlier, current)?
+        };
         // The mark goes before the waits, or it would stand for other streams' work too.
-        if !queue.last_is_covered_by(claims) && !queue.last_is_marked() && !self.has_passed(queue.submitted) {
+        if self.last_is_open(&queue) && !queue.last_is_covered_by(uses) {
             self.mark_tail(&mut queue, current)?;
         }
-        for (timeline, mark) in waits {
+        for (timeline, mark) in &waits {
             // SAFETY: we own the stream, and the mark keeps its event as recorded.
             unsafe { cuda!(current, cuStreamWaitEvent(self.raw, mark.event.raw, 0)) }?;
-            queue.remember_wait(timeline, mark.number);
+            queue.remember_wait(*timeline, mark.number);
         }
-        Ok(queue)
+        enqueue()?;
+        queue.last.clear();
+        queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
+        self.last_digest.store(digest(uses), Ordering::Relaxed);
+        queue.submitted += 1;
+        Ok(queue.submitted)
     }
+
+    /// Whether the last operation has no mark. One that has passed has had one.
+    #[inline]
+    fn last_is_open(&self, queue: &Queue) -> bool {
+        queue.marks.back().is_none_or(|mark| mark.number < queue.submitted)
+            && !self.has_passed(queue.submitted)
+    }
+}
+
+#[inline]
+fn digest(uses: &[impl AsRef<Footprint>]) -> u64 {
+    uses.iter().fold(0, |sum, next| sum.wrapping_add(next.as_ref().tracker))
 }
 
 impl Drop for Timeline {
@@ -182,24 +227,30 @@ impl Drop for Timeline {
 }
 
 impl Queue {
-    /// Numbers an operation that has been enqueued.
     #[inline]
-    pub(super) fn push<'c>(&mut self, claims: impl Iterator<Item = (u64, &'c Claim)>) -> u64 {
-        self.last_claims.clear();
-        self.last_claims.extend(claims.map(|(id, claim)| (id, claim.clone())));
-        self.submitted += 1;
-        self.submitted
+    fn last_is_covered_by(&self, uses: &[impl AsRef<Footprint>]) -> bool {
+        let covers = |next: &Footprint, last: &Footprint| {
+            next.tracker == last.tracker && next.claim.covers(&last.claim)
+        };
+        self.last.iter().all(|last| uses.iter().any(|next| covers(next.as_ref(), last)))
     }
 
-    #[inline]
-    fn last_is_covered_by<'c>(&self, claims: impl Iterator<Item = (u64, &'c Claim)> + Clone) -> bool {
-        self.last_claims
-            .iter()
-            .all(|(id, last)| claims.clone().any(|next| next.0 == *id && next.1.covers(last)))
-    }
-
-    fn last_is_marked(&self) -> bool {
-        self.marks.back().is_some_and(|mark| mark.number == self.submitted)
+    /// Lets go of the queue while it asks each other timeline. Each mark comes with that one's id.
+    fn marks_to_follow(
+        queue: &mut MutexGuard<Self>,
+        earlier: &Points,
+        current: &Current,
+    ) -> Result<Vec<(u64, Mark)>> {
+        let mut marks = Vec::new();
+        for point in &earlier.0 {
+            if !queue.has_waited_for(point) {
+                let mark = MutexGuard::unlocked(queue, || {
+                    point.timeline.mark_for(point.number, current, Patience::Forever)
+                })?;
+                marks.extend(mark.map(|mark| (point.timeline.id, mark)));
+            }
+        }
+        Ok(marks)
     }
 
     fn has_waited_for(&self, point: &Point) -> bool {

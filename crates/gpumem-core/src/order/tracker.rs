@@ -3,33 +3,43 @@
 //! Invariant: no host lock conflicts with another lock, or with an unfinished operation other than
 //! its holder's own. Both are recorded here and not in a guard, so forgetting a guard only keeps its
 //! range locked.
+//!
+//! A lock is a flag, which its holder clears without the mutex, so that dropping cannot block. On a
+//! `quiet` tracker the whole can also be locked without the mutex: the host sets `whole_lock` and
+//! then reads `quiet`, while everybody else clears `quiet` and then reads `whole_lock`, so at least
+//! one of the two sees the other.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use parking_lot::Mutex;
 
-use super::access::{Claim, Mode, WHOLE};
+use super::access::{Claim, Footprint, Mode, WHOLE};
 use super::timeline::{Points, Timeline};
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::Patience;
 
-#[derive(Debug)]
-pub(crate) struct Tracker {
-    pub(super) id: u64,
-    pub(crate) context: Arc<Context>,
-    pub(super) state: Mutex<State>,
-    /// Whether `State::first_lock` is held. Most views are alone, and this spares them an allocation.
-    first_is_held: AtomicBool,
-}
+/// [`FREE`], or the holder's [`Mode`].
+type Flag = AtomicU8;
+const FREE: u8 = 0;
 
 #[derive(Debug)]
+pub(crate) struct Tracker {
+    id: u64,
+    pub(crate) context: Arc<Context>,
+    pub(super) state: Mutex<State>,
+    /// Set only while `state` has nothing in it, and changed only under its mutex.
+    quiet: AtomicBool,
+    whole_lock: Flag,
+}
+
+#[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) uses: Uses,
-    first_lock: Claim,
-    other_locks: Vec<(Arc<AtomicBool>, Claim)>,
+    other_locks: Vec<(Arc<Flag>, Claim)>,
     /// Why the contents are not what the user wrote.
     lost: Option<Error>,
 }
@@ -38,61 +48,86 @@ pub(super) struct State {
 #[derive(Debug, Clone)]
 pub(crate) struct Access<'a> {
     pub(super) tracker: &'a Tracker,
-    pub(super) claim: Claim,
+    pub(super) footprint: Footprint,
     /// The flag of a host lock whose holder asks for this, and which therefore does not forbid it.
-    holder: Option<&'a AtomicBool>,
+    holder: Option<&'a Flag>,
 }
 
 /// A range that the host may touch, and that operations may not, until this is dropped.
-///
-/// Its flag is set under the tracker's mutex but cleared without it, so dropping cannot block.
 #[derive(Debug)]
 pub(crate) struct HostLock<'a> {
     tracker: &'a Tracker,
-    /// `None` for the tracker's first lock.
-    own_flag: Option<Arc<AtomicBool>>,
+    /// `None` for the tracker's `whole_lock`.
+    own_flag: Option<Arc<Flag>>,
 }
 
 impl Tracker {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let first_lock = Claim { range: 0..0, mode: Mode::Read };
-        let state = State { uses: Uses::default(), first_lock, other_locks: Vec::new(), lost: None };
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, context: context.clone(), state: Mutex::new(state), first_is_held: false.into() }
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Self {
+            id,
+            context: context.clone(),
+            state: Mutex::default(),
+            quiet: true.into(),
+            whole_lock: FREE.into(),
+        }
     }
 
     #[inline]
     pub(crate) fn access(&self, claim: Claim) -> Access<'_> {
-        Access { tracker: self, claim, holder: None }
+        Access {
+            tracker: self,
+            footprint: Footprint { tracker: self.id, claim, is_held: false },
+            holder: None,
+        }
     }
 
     /// Waits for the operations that conflict with `claim`, then locks it for the host.
     #[inline]
     pub(crate) fn lock(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
-        loop {
+        self.lock_if_quiet(&claim).map_or_else(|| self.lock_when_clear(claim, patience), Ok)
+    }
+
+    /// The same, if it takes no mutex and no wait.
+    #[inline]
+    pub(crate) fn lock_if_quiet(&self, claim: &Claim) -> Option<HostLock<'_>> {
+        if !(self.context.is_usable() && self.quiet.load(Relaxed)) {
+            return None;
+        }
+        self.take_whole_lock(claim).filter(|_| self.quiet.load(SeqCst))
+    }
+
+    #[inline]
+    fn take_whole_lock(&self, claim: &Claim) -> Option<HostLock<'_>> {
+        let taken = claim.range == WHOLE
+            && self.whole_lock.compare_exchange(FREE, claim.mode as u8, SeqCst, Relaxed).is_ok();
+        taken.then(|| HostLock { tracker: self, own_flag: None })
+    }
+
+    fn lock_when_clear(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
+        let mut state = loop {
             self.context.check_usable()?;
             let mut state = patience.lock(&self.state)?;
             self.admit(&state, &claim, None)?;
-            if !state.uses.is_empty() && !claim.range.is_empty() {
-                let mut earlier = Points::default();
+            let mut earlier = Points::default();
+            if !claim.range.is_empty() {
                 state.uses.find_conflicts(&claim, None, &mut earlier);
-                if !earlier.0.is_empty() {
-                    drop(state);
-                    earlier.wait(patience)?;
-                    continue;
-                }
             }
-            if self.first_is_held.load(Ordering::Acquire) {
-                let flag = Arc::new(AtomicBool::new(true));
-                state.other_locks.retain(|(held, _)| held.load(Ordering::Acquire));
-                state.other_locks.push((flag.clone(), claim));
-                return Ok(HostLock { tracker: self, own_flag: Some(flag) });
+            if earlier.0.is_empty() {
+                break state;
             }
-            state.first_lock = claim;
-            self.first_is_held.store(true, Ordering::Relaxed);
-            return Ok(HostLock { tracker: self, own_flag: None });
+            drop(state);
+            earlier.wait(patience)?;
+        };
+        state.other_locks.retain(|(flag, _)| flag.load(Acquire) != FREE);
+        if let Some(lock) = self.take_whole_lock(&claim) {
+            self.quiet.store(state.uses.is_empty() && state.other_locks.is_empty(), Release);
+            return Ok(lock);
         }
+        let flag = Arc::new(Flag::new(claim.mode as u8));
+        state.other_locks.push((flag.clone(), claim));
+        Ok(HostLock { tracker: self, own_flag: Some(flag) })
     }
 
     /// Whether, as far as is known without the driver, only `follower` has unfinished operations here.
@@ -109,7 +144,9 @@ impl Tracker {
 
     /// Makes every later use fail, because the contents are wrong.
     pub(crate) fn mark_lost(&self, cause: Error) {
-        self.state.lock().lost.get_or_insert(cause);
+        let mut state = self.state.lock();
+        self.quiet.store(false, SeqCst);
+        state.lost.get_or_insert(cause);
     }
 
     /// Prepares for a new owner. Unfinished operations stay; locks of forgotten guards go.
@@ -117,23 +154,35 @@ impl Tracker {
         let state = self.state.get_mut();
         state.other_locks.clear();
         state.lost = None;
-        self.first_is_held = false.into();
+        self.whole_lock = FREE.into();
     }
 
+    /// Ends the quiet, and fails if a host lock forbids the claim or the contents are lost.
     #[inline]
-    fn admit(&self, state: &State, claim: &Claim, holder: Option<&AtomicBool>) -> Result<()> {
+    fn admit(&self, state: &State, claim: &Claim, holder: Option<&Flag>) -> Result<()> {
+        if self.quiet.load(Relaxed) {
+            self.quiet.store(false, SeqCst);
+        }
+        if self.whole_lock.load(SeqCst) == FREE && state.other_locks.is_empty() && state.lost.is_none() {
+            return Ok(());
+        }
+        self.admit_beside_others(state, claim, holder)
+    }
+
+    fn admit_beside_others(&self, state: &State, claim: &Claim, holder: Option<&Flag>) -> Result<()> {
         if let Some(cause) = &state.lost {
             return Err(ErrorKind::WriteBackFailed { cause: cause.clone() }.into());
         }
-        let forbids = |held: &AtomicBool, lock: &Claim| {
-            held.load(Ordering::Acquire)
+        let others = state.other_locks.iter().map(|(flag, lock)| (&**flag, lock.range.clone()));
+        for (flag, range) in others.chain([(&self.whole_lock, WHOLE)]) {
+            let held = flag.load(SeqCst);
+            let lock = Claim { range, mode: if held == Mode::Read as u8 { Mode::Read } else { Mode::Write } };
+            if held != FREE
                 && lock.conflicts_with(claim)
-                && !holder.is_some_and(|own| std::ptr::eq(own, held))
-        };
-        if forbids(&self.first_is_held, &state.first_lock)
-            || state.other_locks.iter().any(|(held, lock)| forbids(held, lock))
-        {
-            return Err(ErrorKind::Locked.into());
+                && !holder.is_some_and(|own| std::ptr::eq(own, flag))
+            {
+                return Err(ErrorKind::Locked.into());
+            }
         }
         Ok(())
     }
@@ -142,26 +191,36 @@ impl Tracker {
 impl<'a> Access<'a> {
     /// Makes this the own use of that lock's holder.
     pub(crate) fn under(self, lock: Option<&'a HostLock>) -> Self {
-        Self { holder: lock.map(HostLock::flag), ..self }
+        Self {
+            holder: lock.map(HostLock::flag),
+            footprint: Footprint { is_held: lock.is_some(), ..self.footprint },
+            ..self
+        }
     }
 
-    /// Fails if a host lock forbids this access, or the contents are lost.
     #[inline]
     pub(super) fn admit(&self, state: &State) -> Result<()> {
-        self.tracker.admit(state, &self.claim, self.holder)
+        self.tracker.admit(state, &self.footprint.claim, self.holder)
+    }
+}
+
+impl AsRef<Footprint> for Access<'_> {
+    #[inline]
+    fn as_ref(&self) -> &Footprint {
+        &self.footprint
     }
 }
 
 impl HostLock<'_> {
     #[inline]
-    fn flag(&self) -> &AtomicBool {
-        self.own_flag.as_deref().unwrap_or(&self.tracker.first_is_held)
+    fn flag(&self) -> &Flag {
+        self.own_flag.as_deref().unwrap_or(&self.tracker.whole_lock)
     }
 }
 
 impl Drop for HostLock<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.flag().store(false, Ordering::Release);
+        self.flag().store(FREE, Release);
     }
 }

@@ -176,6 +176,14 @@ impl Cell {
 
     #[inline]
     fn find_conflicts(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
+        match self.0.as_slice() {
+            [] => {}
+            [only] if only.is_on(own) => {}
+            _ => self.find_among_others(mode, own, found),
+        }
+    }
+
+    fn find_among_others(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
         self.forget_finished();
         for entry in &self.0 {
             let number = if mode == Mode::Write { entry.used } else { entry.wrote };
@@ -187,13 +195,19 @@ impl Cell {
 
     #[inline]
     fn record(&mut self, mode: Mode, timeline: &Arc<Timeline>, number: u64) {
-        let mut wrote = 0;
-        if mode == Mode::Write {
-            self.0.retain(|entry| entry.is_on(Some(timeline)));
-            wrote = number;
+        let wrote = if mode == Mode::Write { number } else { 0 };
+        match self.0.as_mut_slice() {
+            [only] if only.is_on(Some(timeline)) => (only.wrote, only.used) = (only.wrote.max(wrote), number),
+            _ => self.record_among_others(wrote, timeline, number),
+        }
+    }
+
+    fn record_among_others(&mut self, wrote: u64, timeline: &Arc<Timeline>, number: u64) {
+        if wrote != 0 {
+            self.0.clear();
         }
         match self.0.iter_mut().find(|entry| entry.is_on(Some(timeline))) {
-            Some(entry) => (entry.wrote, entry.used) = (entry.wrote.max(wrote), number),
+            Some(entry) => entry.used = number,
             None => self.0.push(Use { timeline: timeline.clone(), wrote, used: number }),
         }
     }

@@ -44,9 +44,9 @@ pub(super) fn enqueue(
     lock: Option<&HostLock>,
 ) -> Result<u64> {
     assert_eq!(from.len(), to.len());
-    let accesses = [from.access(Mode::Read).under(lock), to.access(Mode::Write).under(lock)];
+    let mut accesses = [from.access(Mode::Read).under(lock), to.access(Mode::Write).under(lock)];
     // SAFETY: both regions have that length, and the door keeps them alive for the operation.
-    submit(timeline, &accesses, |current, stream| unsafe {
+    submit(timeline, &mut accesses, |current, stream| unsafe {
         cuda!(current, cuMemcpyAsync(to.address(), from.address(), from.len(), stream))
     })
 }

@@ -1,4 +1,4 @@
-//! Copies into Rust memory. The driver never sees that memory, so no error can leave it in use.
+//! Copies into Rust memory.
 
 use std::mem::MaybeUninit;
 
@@ -6,9 +6,12 @@ use super::host_view::HostBytes;
 use super::workers::{self, Plan};
 use super::{Transfers, copy};
 use crate::error::Result;
-use crate::memory::Region;
+use crate::memory::{Allocation, Region};
 use crate::order::Mode;
 use crate::wait::Patience;
+
+/// Between these sizes the driver's own path beats ours: one thread is too few, and more cost too much.
+const DIRECT: std::ops::RangeInclusive<usize> = (512 << 10) + 1..=4 << 20;
 
 impl Transfers {
     /// On success, has written every byte of `to`. It never writes an uninitialised one.
@@ -20,33 +23,27 @@ impl Transfers {
         // The host does the waiting, because a copy that is queued behind a kernel holds up
         // unrelated streams' copies in the card's shared queues.
         let _lock = from.lock(Mode::Read, Patience::Forever)?;
+        if DIRECT.contains(&to.len()) {
+            // SAFETY: the lengths agree, and we hold the slice and the lock.
+            return self.side_streams.drained_after(|side| unsafe {
+                side.copy(from.address(), to.as_mut_ptr() as u64, to.len(), None)
+            });
+        }
         let plan = Plan::for_bytes(to.len());
         let buffer_len = plan.chunk.min(to.len());
         // Each thread empties one pinned chunk while the bus fills its other.
         plan.run(plan.cut(to), |pieces| {
-            let side = self.side_streams.lease()?;
-            let (mut arriving, mut spare) = (None, None);
-            loop {
-                let next = pieces.next().map(|(offset, piece)| -> Result<_> {
+            self.side_streams.drained_after(|side| {
+                let (mut arriving, mut spare) = (None, None);
+                for (offset, piece) in pieces {
                     let buffer = spare.take().map_or_else(|| self.heap.staging(buffer_len), Ok)?;
-                    copy::enqueue(
-                        &side,
-                        from.part(offset..offset + piece.len()),
-                        buffer.region().part(0..piece.len()),
-                        None,
-                    )?;
-                    Ok((buffer, piece))
-                });
-                if let Some((buffer, piece)) = std::mem::replace(&mut arriving, next.transpose()?) {
-                    let bytes = HostBytes::in_place(buffer.region(), Mode::Read, Patience::Forever)?;
-                    workers::copy_here(&bytes.get()[..piece.len()], piece);
-                    drop(bytes);
-                    spare = Some(buffer);
+                    let (from, to) = (from.address() + offset as u64, buffer.region());
+                    // SAFETY: the piece fits the buffer, and lies within the range that we have locked.
+                    unsafe { side.copy(from, to.address(), piece.len(), Some(to.access(Mode::Write))) }?;
+                    spare = arriving.replace((buffer, piece)).map(unload).transpose()?;
                 }
-                if arriving.is_none() {
-                    return Ok(());
-                }
-            }
+                arriving.map(unload).transpose().map(drop)
+            })
         })
     }
 
@@ -61,4 +58,13 @@ impl Transfers {
         }
         self.download(from, to)
     }
+}
+
+/// Waits for a buffer, copies it to its piece, and frees it for the next.
+fn unload((buffer, piece): (Allocation, &mut [MaybeUninit<u8>])) -> Result<Allocation> {
+    workers::copy_here(
+        &HostBytes::in_place(buffer.region(), Mode::Read, Patience::Forever)?.get()[..piece.len()],
+        piece,
+    );
+    Ok(buffer)
 }

@@ -60,7 +60,7 @@ impl Transfers {
 fn memset(timeline: &Arc<Timeline>, to: Region, word: &[u8]) -> Result<()> {
     let (address, count) = (to.address(), to.len() / word.len());
     // SAFETY: the region is `count` aligned words, which the door keeps alive for the operation.
-    submit(timeline, &[to.access(Mode::Write)], |current, stream| unsafe {
+    submit(timeline, &mut [to.access(Mode::Write)], |current, stream| unsafe {
         match word.len() {
             1 => cuda!(current, cuMemsetD8Async(address, word[0], count, stream)),
             2 => cuda!(current, cuMemsetD16Async(address, bytemuck::pod_read_unaligned(word), count, stream)),

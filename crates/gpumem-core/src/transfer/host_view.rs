@@ -31,7 +31,6 @@ unsafe impl Send for HostBytes<'_> {}
 unsafe impl Sync for HostBytes<'_> {}
 
 impl Transfers {
-    #[inline]
     pub(crate) fn host_view<'a>(
         &'a self,
         region: Region<'a>,
@@ -53,7 +52,7 @@ impl Transfers {
     ) -> Result<HostBytes<'a>> {
         let lock = original.lock(mode, patience)?;
         let staged = Staged { transfers: self, original, copy: self.heap.staging(original.len())? };
-        let copy = staged.copy();
+        let copy = staged.copy.region();
         if !copy.is_empty() {
             let side = self.side_streams.lease()?;
             side.wait_for(copy::enqueue(&side, original, copy, Some(&lock))?, Patience::Forever)?;
@@ -63,18 +62,20 @@ impl Transfers {
     }
 }
 
-impl Staged<'_> {
-    fn copy(&self) -> Region<'_> {
-        self.copy.region().part(0..self.original.len())
-    }
-}
-
 impl<'a> HostBytes<'a> {
     /// A view of mapped or managed memory.
     #[inline]
     pub(super) fn in_place(region: Region<'a>, mode: Mode, patience: Patience) -> Result<Self> {
         let bytes = NonNull::slice_from_raw_parts(region.host().expect("the host can see it"), region.len());
         Ok(Self { bytes, mode, staged: None, lock: region.lock(mode, patience)? })
+    }
+
+    /// A view of a whole, idle allocation of mapped or managed memory. It has no way to fail, which
+    /// lets the compiler keep the result in registers.
+    #[inline]
+    pub fn if_quiet(region: Region<'a>, mode: Mode) -> Option<Self> {
+        let bytes = NonNull::slice_from_raw_parts(region.host()?, region.len());
+        Some(Self { bytes, mode, staged: None, lock: region.tracker().lock_if_quiet(&region.claim(mode))? })
     }
 
     /// The bytes, aligned as the region is.
@@ -95,12 +96,10 @@ impl<'a> HostBytes<'a> {
         unsafe { self.bytes.as_mut() }
     }
 
-    /// Copies `from` over the beginning, with as many threads as pay.
+    /// Copies `from` over it, with as many threads as pay.
     pub(super) fn overwrite(&mut self, from: &[u8]) -> Result<()> {
         // SAFETY: the copy writes only initialised bytes.
-        workers::copy(from, unsafe {
-            &mut *(&raw mut self.get_mut()[..from.len()] as *mut [MaybeUninit<u8>])
-        })
+        workers::copy(from, unsafe { &mut *(&raw mut *self.get_mut() as *mut [MaybeUninit<u8>]) })
     }
 
     /// Ends the view, and waits until its changes are in the array.
@@ -119,11 +118,13 @@ impl<'a> HostBytes<'a> {
         }
         staged.transfers.context.check_usable()?;
         let side = staged.transfers.side_streams.lease()?;
-        let number = copy::enqueue(&side, staged.copy(), staged.original, Some(&self.lock))?;
+        let number = copy::enqueue(&side, staged.copy.region(), staged.original, Some(&self.lock))?;
         Ok(Some(Point { timeline: side.clone(), number }))
     }
 
-    fn write_back_or_mark_lost(&mut self, original: Region) {
+    #[cold]
+    fn write_back_or_mark_lost(&mut self) {
+        let Some(original) = self.staged.as_ref().map(|staged| staged.original) else { return };
         if let Err(error) = self.start_write_back()
             && !original.tracker().context.is_inherited()
         {
@@ -136,8 +137,8 @@ impl<'a> HostBytes<'a> {
 impl Drop for HostBytes<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(original) = self.staged.as_ref().map(|staged| staged.original) {
-            self.write_back_or_mark_lost(original);
+        if self.staged.is_some() {
+            self.write_back_or_mark_lost();
         }
     }
 }

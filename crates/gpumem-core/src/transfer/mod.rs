@@ -14,7 +14,7 @@ pub use host_view::HostBytes;
 use side::SideStreams;
 pub(crate) use upload::Backlog;
 
-use crate::code::{Argument, Fixed, Loaded, Loader, Shape};
+use crate::code::{Argument, Arguments, Fixed, Loaded, Loader, Shape};
 use crate::context::Context;
 use crate::error::Result;
 use crate::memory::Heap;
@@ -36,7 +36,7 @@ impl Transfers {
         Ok(Self {
             context: context.clone(),
             heap: heap.clone(),
-            side_streams: SideStreams::new(context),
+            side_streams: SideStreams::new(heap),
             builtins,
         })
     }
@@ -45,19 +45,21 @@ impl Transfers {
     ///
     /// # Safety
     /// The arguments keep it inside their regions.
-    unsafe fn launch_builtin(
+    unsafe fn launch_builtin<const N: usize>(
         &self,
         timeline: &Arc<Timeline>,
         name: &str,
         words: usize,
-        arguments: &[Argument],
+        arguments: &[Argument; N],
     ) -> Result<()> {
         const BLOCK: usize = 256;
         // More blocks than fill the card only add their start-up cost.
         let shape = Shape::cover(words.min(self.context.info.multiprocessors * 8 * BLOCK)).block(BLOCK);
         let kernel = &self.builtins.kernels[self.builtins.position_of(name)?];
         // SAFETY: we hold the module, and the caller vouches for the arguments.
-        unsafe { kernel.launch(timeline, (&shape, &Fixed::default()), arguments, &[]) }
+        Arguments::with(arguments, |arguments| unsafe {
+            kernel.launch(timeline, (&shape, &Fixed::default()), arguments)
+        })
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::context::Context;
+use crate::context::cuda;
 use crate::error::Result;
-use crate::order::Timeline;
+use crate::memory::Heap;
+use crate::order::{Access, Timeline, submit};
 use crate::wait::Patience;
 
 /// With this many busy with write-backs, the bus is the limit, and another stream would gain nothing.
@@ -15,7 +16,7 @@ const MOST_BUSY: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct SideStreams {
-    context: Arc<Context>,
+    heap: Arc<Heap>,
     free: Mutex<Vec<Arc<Timeline>>>,
 }
 
@@ -25,9 +26,44 @@ pub(super) struct Lease<'a> {
     timeline: Arc<Timeline>,
 }
 
+/// A lease that is drained before it ends. Copies of a locked range use it and leave the range's
+/// tracker alone, because threads would queue for that, and a copy of a slice waits inside the driver.
+pub(super) struct Untracked<'a>(Lease<'a>);
+
+impl Untracked<'_> {
+    /// Queues a copy between any two addresses. `staging` is the side that is tracked, if one is.
+    ///
+    /// # Safety
+    /// Both have `bytes` bytes. Apart from `staging`, they stay borrowed or locked during the lease.
+    pub(super) unsafe fn copy(
+        &self,
+        from: u64,
+        to: u64,
+        bytes: usize,
+        mut staging: Option<Access>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, and the stream is drained before the lease ends.
+        submit(&self.0, staging.as_mut_slice(), |current, stream| unsafe {
+            cuda!(current, cuMemcpyAsync(to, from, bytes, stream))
+        })
+        .map(drop)
+    }
+}
+
 impl SideStreams {
-    pub(super) fn new(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), free: Mutex::default() }
+    pub(super) fn new(heap: &Arc<Heap>) -> Self {
+        Self { heap: heap.clone(), free: Mutex::default() }
+    }
+
+    /// Lends a stream for copies of memory that no tracker covers, and returns only when they are
+    /// over, on failure too.
+    pub(super) fn drained_after(&self, work: impl FnOnce(&Untracked) -> Result<()>) -> Result<()> {
+        let side = Untracked(self.lease()?);
+        let current = side.0.context.enter()?;
+        work(&side).and_then(|()| side.0.wait_for_all(Patience::Forever)).inspect_err(|_| {
+            // SAFETY: we hold the stream. If this fails too, the context is dead and runs nothing.
+            let _ = unsafe { current.table().cuStreamSynchronize(side.0.raw) };
+        })
     }
 
     /// A stream that is idle, or at worst is finishing a copy. Nothing on it waits for a kernel.
@@ -35,7 +71,7 @@ impl SideStreams {
         let mut busy = Vec::new();
         loop {
             let free = self.free.lock().pop();
-            let timeline = free.map_or_else(|| Timeline::new(&self.context), Ok)?;
+            let timeline = free.map_or_else(|| self.heap.new_timeline(), Ok)?;
             let lease = Lease { home: self, timeline };
             if busy.len() + 1 == MOST_BUSY || lease.wait_for_all(Patience::Poll).is_ok() {
                 return Ok(lease);

@@ -5,18 +5,28 @@ use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::Result;
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
-/// Starting a thread costs as much as copying a third of this.
+/// Less than this is not worth waking a thread for.
 const BYTES_PER_THREAD: usize = 1 << 20;
 /// Beyond this the host's memory is the limit.
 const MOST_THREADS: usize = 12;
 
-pub(super) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
+static THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+
+/// Started by the first large copy, and asleep between copies. Starting threads for each copy would
+/// cost about a millisecond. If they cannot be started, the caller does it all.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    ThreadPoolBuilder::new()
+        .num_threads(*THREADS - 1)
+        .thread_name(|index| format!("gpumem-copy-{index}"))
+        .build()
+        .ok()
+});
 
 /// How to cut up a copy.
 #[derive(Debug, Clone, Copy)]
@@ -28,13 +38,8 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn for_bytes(bytes: usize) -> Self {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         // Each further thread saves less than the one before, and costs the same.
-        let threads = (2 * bytes / BYTES_PER_THREAD).isqrt().clamp(1, MOST_THREADS.min(*CORES));
-        if bytes >= 128 << 20 {
-            return Self { threads: knob("KT", threads), chunk: knob("KC", HUGE_PAGE) };
-        }
+        let threads = (2 * bytes / BYTES_PER_THREAD).isqrt().clamp(1, *THREADS);
         // Several chunks each, so that a thread's own copying overlaps the bus's.
         let chunk = (bytes / threads / 4).next_power_of_two().clamp(256 << 10, HUGE_PAGE);
         Self { threads, chunk }
@@ -46,21 +51,18 @@ impl Plan {
         mut chunks: impl Iterator<Item = C> + Send,
         work: impl Fn(&mut dyn Iterator<Item = C>) -> Result<()> + Sync,
     ) -> Result<()> {
-        if self.threads == 1 {
+        let Some(helpers) = (self.threads > 1).then(|| HELPERS.as_ref()).flatten() else {
             return work(&mut chunks);
-        }
+        };
         let chunks = Mutex::new(chunks);
         let work = || work(&mut std::iter::from_fn(|| chunks.lock().next()));
-        thread::scope(|scope| {
-            // A thread that cannot be started leaves its share to the others.
-            let spawn = |_| thread::Builder::new().name("gpumem-copy".into()).spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (1..self.threads).map_while(spawn).collect();
-            let own = work();
-            let joined = helpers
-                .into_iter()
-                .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            joined.fold(own, Result::and)
-        })
+        let outcome = Mutex::new(Ok(()));
+        let work = || _ = work().inspect_err(|error| *outcome.lock() = Err(error.clone()));
+        helpers.in_place_scope(|scope| {
+            (1..self.threads).for_each(|_| scope.spawn(|_| work()));
+            work();
+        });
+        outcome.into_inner()
     }
 
     /// Cuts a destination at multiples of the chunk size, so that no two threads fault in one huge

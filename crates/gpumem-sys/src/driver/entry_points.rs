@@ -36,6 +36,7 @@ macro_rules! with_entry_points {
                 10 cuEventDestroy_v2(event: CUevent);
                 10 cuEventRecord(event: CUevent, stream: CUstream);
                 10 cuEventQuery(event: CUevent);
+                10 cuEventSynchronize(event: CUevent);
                 10 cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
 
                 10 cuMemGetInfo_v2(free: *mut usize, total: *mut usize);

@@ -161,7 +161,10 @@ macro_rules! host_views {
         impl<'a, T: Element> $view<'a, T> {
             #[inline]
             fn new((buffer, span): (&'a Buffer, Span<T>), patience: Patience) -> Result<Self> {
-                let bytes = buffer.host_view(span.bytes(), $mode, patience).doing("taking a host view")?;
+                let bytes = match HostBytes::if_quiet(buffer.region().part(span.bytes()), $mode) {
+                    Some(bytes) => bytes,
+                    None => buffer.host_view(span.bytes(), $mode, patience).doing("taking a host view")?,
+                };
                 Ok(Self { bytes, elements: PhantomData })
             }
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use gpumem_core::{Argument, Dims, Doing, Function, Result, Shape};
+use gpumem_core::{Arguments, Dims, Doing, Function, Result, Shape};
 
 use super::tuples::{Args, RawArgs, Signature};
 use crate::stream::Stream;
@@ -91,7 +91,7 @@ impl RawKernel {
 /// # Safety
 /// As for [`RawKernel::launch`].
 #[inline]
-unsafe fn launch(function: &Function, stream: &Stream, shape: Shape, arguments: &[Argument]) -> Result<()> {
+unsafe fn launch(function: &Function, stream: &Stream, shape: Shape, arguments: Arguments) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { function.launch(&stream.0, &shape, arguments) }
         .doing_with(|| format!("launching `{}`", function.name()))

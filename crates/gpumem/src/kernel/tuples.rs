@@ -1,6 +1,6 @@
 //! Parameter lists and argument lists, as tuples of up to 24.
 
-use gpumem_core::Argument;
+use gpumem_core::Arguments;
 
 use super::arguments::{Arg, Param, RawArg};
 
@@ -15,18 +15,18 @@ pub trait Args<S>: sealed::Args<S> {}
 pub trait RawArgs: sealed::RawArgs {}
 
 pub(super) mod sealed {
-    use super::Argument;
+    use super::Arguments;
 
     pub trait Signature {
         const SIZES: &[usize];
     }
 
     pub trait Args<S> {
-        fn with_typed<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out;
+        fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
     }
 
     pub trait RawArgs {
-        fn with_raw<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out;
+        fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
     }
 }
 
@@ -46,9 +46,9 @@ macro_rules! tuples {
         #[allow(non_snake_case)]
         impl<$($param, $arg: Arg<$param>),*> sealed::Args<($($param,)*)> for ($($arg,)*) {
             #[inline]
-            fn with_typed<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out {
+            fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out {
                 let ($($arg,)*) = self;
-                call(&[$($arg.typed()),*])
+                Arguments::with(&[$($arg.typed()),*], call)
             }
         }
 
@@ -56,9 +56,9 @@ macro_rules! tuples {
         #[allow(non_snake_case)]
         impl<$($arg: RawArg),*> sealed::RawArgs for ($($arg,)*) {
             #[inline]
-            fn with_raw<Out>(&self, call: impl FnOnce(&[Argument]) -> Out) -> Out {
+            fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out {
                 let ($($arg,)*) = self;
-                call(&[$($arg.raw()),*])
+                Arguments::with(&[$($arg.raw()),*], call)
             }
         }
     };

@@ -17,9 +17,11 @@ fn four_gibibytes_are_right_around_both_boundaries() -> Result<()> {
     let mut on_host = source.try_clone(b)?.to_vec()?;
     for edge in edges {
         assert!((edge..edge + 16).all(|at| on_host[at] == (at % 3 + 1) as u8), "at {edge}");
-        fastrand::fill(&mut on_host[edge..edge + 16]);
     }
 
+    for edge in edges {
+        fastrand::fill(&mut on_host[edge..edge + 16]);
+    }
     source.copy_from_slice(a, &on_host)?;
     for edge in edges {
         assert_eq!(*source.slice(edge..edge + 16).host()?, on_host[edge..edge + 16]);

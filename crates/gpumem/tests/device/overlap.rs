@@ -100,12 +100,15 @@ fn the_host_does_not_wait_while_streams_do() -> Result<()> {
 #[test]
 fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
     let rig @ Rig { a, add, .. } = &Rig::new()?;
-    let (x, mut y) = (MappedArray::from_slice(a, &[1])?, DeviceArray::zeros(a, 1)?);
+    let (x, mut y) = (MappedArray::from_slice(a, &[1])?, DeviceArray::zeros(a, 2)?);
     let views = (x.host()?, x.host()?);
     let gate = rig.hold(a)?;
     std::thread::scope(|scope| {
-        let flood = scope
-            .spawn(|| (0..3000).try_for_each(|k| add.launch(a, Shape::grid(1).block(1), (&x, &mut y, k))));
+        let flood = scope.spawn(|| {
+            (0..3000).try_for_each(|k| {
+                add.launch(a, Shape::grid(1).block(1), (&x, y.slice_mut(k % 2..=k % 2), k as u32))
+            })
+        });
         // Only a launch that the driver has stopped can make this fail.
         while x.try_host().is_ok() && !flood.is_finished() {}
         assert!(!flood.is_finished() && !a.is_idle()?);
@@ -113,7 +116,7 @@ fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
         gate.open()?;
         flood.join().unwrap()
     })?;
-    assert_eq!(y.to_vec()?, [3000]);
+    assert_eq!(y.to_vec()?, [2999, 3000]);
     Ok(())
 }
 
