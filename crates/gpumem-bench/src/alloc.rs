@@ -45,7 +45,6 @@ pub fn device(rig: &Rig, synchronize: bool) -> Result<Vec<Row>> {
         })
     };
     let row = compare(
-        rig,
         Unit::Microseconds,
         200,
         [Some(&mut with_gpumem), Some(&mut with_raw), Some(&mut with_cudarc)],
@@ -67,7 +66,6 @@ pub fn mapped(rig: &Rig) -> Result<Vec<Row>> {
     // SAFETY: the memory is never read.
     let mut with_cudarc = || time(1, || Ok(unsafe { context.alloc_pinned::<u8>(BYTES) }.map(drop)?));
     Ok(vec![compare(
-        rig,
         Unit::Microseconds,
         15,
         [Some(&mut with_gpumem), Some(&mut with_raw), Some(&mut with_cudarc)],
@@ -84,5 +82,5 @@ pub fn host_view(rig: &Rig) -> Result<Vec<Row>> {
             Ok(())
         })
     };
-    Ok(vec![compare(rig, Unit::Microseconds, 200, [Some(&mut with_gpumem), None, None])?])
+    Ok(vec![compare(Unit::Microseconds, 200, [Some(&mut with_gpumem), None, None])?])
 }

@@ -1,5 +1,7 @@
 //! Copies between the host and the card. Each is timed until its data has arrived.
 
+use std::cell::RefCell;
+
 use anyhow::{Result, ensure};
 use gpumem::{DeviceArray, MappedArray};
 
@@ -19,7 +21,6 @@ pub fn upload(rig: &Rig) -> Result<Vec<Row>> {
     pinned.write(&data)?;
     let mut theirs = cudarc.alloc_zeros(BYTES)?;
     let row = compare(
-        rig,
         RATE,
         SAMPLES,
         [
@@ -44,7 +45,6 @@ pub fn download(rig: &Rig) -> Result<Vec<Row>> {
     bare.write(&data)?;
     let (mut our_vec, mut their_vec) = (vec![1; BYTES], vec![1; BYTES]);
     let row = compare(
-        rig,
         RATE,
         SAMPLES,
         [
@@ -72,7 +72,6 @@ pub fn download_fresh(rig: &Rig) -> Result<Vec<Row>> {
     };
     let with_cudarc = || Ok(cudarc.clone_dtoh(&theirs).and_then(|vec| cudarc.synchronize().map(|()| vec))?);
     Ok(vec![compare(
-        rig,
         RATE,
         11,
         [Some(&mut || sample(&|| Ok(ours.to_vec()?))), None, Some(&mut || sample(&with_cudarc))],
@@ -89,7 +88,6 @@ pub fn mapped(rig: &Rig) -> Result<Vec<Row>> {
         (unsafe { cudarc.context().alloc_pinned(BYTES) }?, cudarc.alloc_zeros(BYTES)?);
     their_pinned.as_mut_slice()?.copy_from_slice(&data);
     let row = compare(
-        rig,
         RATE,
         SAMPLES,
         [
@@ -119,7 +117,6 @@ pub fn sizes(rig: &Rig) -> Result<Vec<Row>> {
         let batch = ((1 << 20) / len).clamp(1, 8);
         let (mut ours, bare) = (DeviceArray::zeros(stream, len)?, raw.device(len)?);
         let up = compare(
-            rig,
             Unit::Microseconds,
             samples,
             [
@@ -132,18 +129,20 @@ pub fn sizes(rig: &Rig) -> Result<Vec<Row>> {
                 None,
             ],
         )?;
-        let (mut our_vec, mut raw_vec) = (vec![1; len], vec![1; len]);
+        // One destination for both, because where it lies changes the time by up to a third.
+        let to = RefCell::new(vec![1; len]);
+        ours.copy_to_slice(&mut to.borrow_mut())?;
+        check(data, [&to.borrow(), &bare.to_vec()?])?;
         let down = compare(
-            rig,
             Unit::Microseconds,
             samples,
             [
-                Some(&mut || time(batch, || Ok(ours.copy_to_slice(&mut our_vec)?))),
-                Some(&mut || time(batch, || bare.read(&mut raw_vec))),
+                Some(&mut || time(batch, || Ok(ours.copy_to_slice(&mut to.borrow_mut())?))),
+                Some(&mut || time(batch, || bare.read(&mut to.borrow_mut()))),
                 None,
             ],
         )?;
-        check(data, [&our_vec, &raw_vec])?;
+        check(data, [&to.borrow()])?;
         rows.extend([up.named(format!("/upload/{len}")), down.named(format!("/download/{len}"))]);
     }
     Ok(rows)

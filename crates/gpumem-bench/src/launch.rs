@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 use cudarc::driver::{LaunchConfig, PushKernelArg};
 use gpumem::{DeviceArray, In, InOut, Kernel};
 
-use crate::measure::{compare, time, turns};
+use crate::measure::{Contender, compare, time, turns};
 use crate::raw::call;
 use crate::report::{Row, Unit};
 use crate::rig::{Rig, random_bytes};
@@ -93,13 +93,18 @@ pub fn rows(rig: &Rig, sets: usize) -> Result<Vec<Row>> {
         sample
     };
 
-    let row = compare(
-        rig,
-        Unit::Microseconds,
-        SAMPLES,
-        [Some(&mut with_gpumem), Some(&mut with_raw), Some(&mut with_cudarc)],
-    )?;
-    let launches = (turns(SAMPLES) * BATCH / sets) as u32;
+    let mut rows = Vec::new();
+    // A program that uses only gpumem has no context current, so each call pushes and pops one.
+    for (suffix, has_context) in [("", true), ("/no_context", false)] {
+        let mut with_gpumem = || {
+            raw.make_current(has_context)?;
+            with_gpumem().and_then(|sample| raw.make_current(true).map(|()| sample))
+        };
+        let contenders: [Contender; 3] =
+            [Some(&mut with_gpumem), Some(&mut with_raw), Some(&mut with_cudarc)];
+        rows.push(compare(Unit::Microseconds, SAMPLES, contenders)?.named(suffix.into()));
+    }
+    let launches = (rows.len() * turns(SAMPLES) * BATCH / sets) as u32;
     let expected: Vec<u32> = (0..LEN).map(|i| (inputs[0][i] ^ inputs[1][i]).wrapping_mul(launches)).collect();
     for set in 0..sets {
         let sums = [
@@ -109,7 +114,7 @@ pub fn rows(rig: &Rig, sets: usize) -> Result<Vec<Row>> {
         ];
         ensure!(sums.iter().all(|sum| *sum == expected), "a launch gave a wrong sum");
     }
-    Ok(vec![row])
+    Ok(rows)
 }
 
 fn triples<A>(

@@ -5,7 +5,6 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::report::{Row, Unit};
-use crate::rig::Rig;
 
 /// Takes one sample, in microseconds.
 pub type Contender<'a> = Option<&'a mut dyn FnMut() -> Result<f64>>;
@@ -27,18 +26,16 @@ pub fn turns(samples: usize) -> usize {
 
 /// Samples gpumem, raw and cudarc in turn, with a different one first in each round.
 ///
-/// gpumem runs with no context current, as in a program that uses nothing else, and so pays for
-/// making one current in each call.
-pub fn compare(rig: &Rig, unit: Unit, samples: usize, mut contenders: [Contender; 3]) -> Result<Row> {
+/// The card's context is current for all three, as raw and cudarc require.
+pub fn compare(unit: Unit, samples: usize, mut contenders: [Contender; 3]) -> Result<Row> {
     let mut times: [Vec<f64>; 3] = Default::default();
     for round in 0..turns(samples) {
         for who in (round..round + 3).map(|turn| turn % 3) {
             if let Some(sample) = &mut contenders[who] {
-                rig.raw.make_current(who != 0)?;
                 times[who].push(sample()?);
             }
         }
     }
-    rig.raw.make_current(true)?;
+
     Ok(Row::new(unit, times.map(|mut times| times.split_off(times.len().saturating_sub(samples)))))
 }

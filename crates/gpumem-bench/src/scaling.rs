@@ -17,8 +17,7 @@ pub fn rows(rig: &Rig) -> Result<Vec<Row>> {
     let measure = |name: &str, samples, operation: &mut dyn FnMut() -> Result<()>| -> Result<Row> {
         let mut sample =
             || time(BATCH, &mut *operation).and_then(|sample| Ok(stream.synchronize().map(|()| sample)?));
-        Ok(compare(rig, Unit::Microseconds, samples, [Some(&mut sample), None, None])?
-            .named(format!("/{name}")))
+        Ok(compare(Unit::Microseconds, samples, [Some(&mut sample), None, None])?.named(format!("/{name}")))
     };
     let mut rows = Vec::new();
 

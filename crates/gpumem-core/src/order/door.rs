@@ -49,18 +49,21 @@ impl Operation<'_> {
         let Some(first) = unlocked.first() else {
             return self.timeline.append(self.accesses, &self.earlier, self.current, self.enqueue);
         };
-        let (own, rest) = unlocked.split_at(
-            unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count(),
-        );
-        let own = own.iter().filter(|access| !access.footprint.claim.range.is_empty());
+        let count =
+            unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count();
+        let (own, rest) = unlocked.split_at(count);
         let mut state = first.tracker.state.lock();
-        for access in own.clone() {
+        for access in own {
             access.admit(&state)?;
-            state.uses.sweep_if_due();
-            state.uses.find_conflicts(&access.footprint.claim, Some(self.timeline), &mut self.earlier);
+            if !state.uses.is_only_whole_on(self.timeline) {
+                state.uses.sweep_if_due();
+                state.uses.find_conflicts(&access.footprint.claim, Some(self.timeline), &mut self.earlier);
+            }
         }
         let number = self.pass(rest)?;
-        own.for_each(|access| state.uses.record(&access.footprint.claim, self.timeline, number));
+        for access in own {
+            state.uses.record(&access.footprint.claim, self.timeline, number);
+        }
         Ok(number)
     }
 }

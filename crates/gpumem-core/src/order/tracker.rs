@@ -111,9 +111,7 @@ impl Tracker {
             let mut state = patience.lock(&self.state)?;
             self.admit(&state, &claim, None)?;
             let mut earlier = Points::default();
-            if !claim.range.is_empty() {
-                state.uses.find_conflicts(&claim, None, &mut earlier);
-            }
+            state.uses.find_conflicts(&claim, None, &mut earlier);
             if earlier.0.is_empty() {
                 break state;
             }

@@ -53,6 +53,12 @@ impl Uses {
         self.whole.0.is_empty() && self.parts.is_empty()
     }
 
+    /// The commonest case, in which nothing can conflict with that timeline's next operation.
+    #[inline]
+    pub(super) fn is_only_whole_on(&self, timeline: &Timeline) -> bool {
+        self.parts.is_empty() && matches!(self.whole.0.as_slice(), [only] if only.is_on(Some(timeline)))
+    }
+
     /// Drops nothing, because letting go of a timeline can call the driver.
     pub(super) fn is_clear_for(&self, follower: Option<&Timeline>) -> bool {
         let cells = std::iter::once(&self.whole).chain(self.parts.values().map(|part| &part.cell));
@@ -62,8 +68,10 @@ impl Uses {
     }
 
     /// Adds the unfinished operations that conflict with `claim`, apart from those on `own`.
-    #[inline]
     pub(super) fn find_conflicts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
+        if claim.range.is_empty() {
+            return;
+        }
         self.whole.find_conflicts(claim.mode, own, found);
         self.effort += self.whole.crowding();
         if !self.parts.is_empty() {
@@ -101,6 +109,9 @@ impl Uses {
 
     fn record_part(&mut self, claim: &Claim, timeline: &Arc<Timeline>, number: u64) {
         let Range { start, end } = claim.range;
+        if start == end {
+            return;
+        }
         self.effort += usize::from(self.parts.len() > FEW);
         if let Some(same) = self.parts.get_mut(&start).filter(|part| part.end == end) {
             return same.cell.record(claim.mode, timeline, number);
@@ -130,7 +141,6 @@ impl Uses {
 
     /// Now and then forgets finished uses, which would otherwise pile up where nobody looks again,
     /// or be visited for ever if nothing else asks their streams. Takes the timelines' locks.
-    #[inline]
     pub(super) fn sweep_if_due(&mut self) {
         if self.effort > self.sweep_at {
             self.sweep();
@@ -174,16 +184,7 @@ impl Cell {
         self.0.retain(|entry| !entry.timeline.has_passed(entry.used));
     }
 
-    #[inline]
     fn find_conflicts(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
-        match self.0.as_slice() {
-            [] => {}
-            [only] if only.is_on(own) => {}
-            _ => self.find_among_others(mode, own, found),
-        }
-    }
-
-    fn find_among_others(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
         self.forget_finished();
         for entry in &self.0 {
             let number = if mode == Mode::Write { entry.used } else { entry.wrote };

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use super::host_view::HostBytes;
 use super::workers::{self, Plan};
 use super::{Transfers, copy};
+use crate::context::cuda;
 use crate::error::Result;
 use crate::memory::{Allocation, Region};
 use crate::order::Mode;
@@ -25,8 +26,8 @@ impl Transfers {
         let _lock = from.lock(Mode::Read, Patience::Forever)?;
         if DIRECT.contains(&to.len()) {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return self.side_streams.drained_after(|side| unsafe {
-                side.copy(from.address(), to.as_mut_ptr() as u64, to.len(), None)
+            return self.side_streams.copy_now(|current, stream| unsafe {
+                cuda!(current, cuMemcpyAsync(to.as_mut_ptr() as u64, from.address(), to.len(), stream))
             });
         }
         let plan = Plan::for_bytes(to.len());
@@ -39,7 +40,7 @@ impl Transfers {
                     let buffer = spare.take().map_or_else(|| self.heap.staging(buffer_len), Ok)?;
                     let (from, to) = (from.address() + offset as u64, buffer.region());
                     // SAFETY: the piece fits the buffer, and lies within the range that we have locked.
-                    unsafe { side.copy(from, to.address(), piece.len(), Some(to.access(Mode::Write))) }?;
+                    unsafe { side.copy(from, to.address(), piece.len(), to.access(Mode::Write)) }?;
                     spare = arriving.replace((buffer, piece)).map(unload).transpose()?;
                 }
                 arriving.map(unload).transpose().map(drop)

@@ -3,9 +3,10 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use gpumem_sys::CUstream;
 use parking_lot::Mutex;
 
-use crate::context::cuda;
+use crate::context::{Current, cuda};
 use crate::error::Result;
 use crate::memory::Heap;
 use crate::order::{Access, Timeline, submit};
@@ -27,23 +28,17 @@ pub(super) struct Lease<'a> {
 }
 
 /// A lease that is drained before it ends. Copies of a locked range use it and leave the range's
-/// tracker alone, because threads would queue for that, and a copy of a slice waits inside the driver.
+/// tracker alone, because the copying threads would queue for that.
 pub(super) struct Untracked<'a>(Lease<'a>);
 
 impl Untracked<'_> {
-    /// Queues a copy between any two addresses. `staging` is the side that is tracked, if one is.
+    /// Queues a copy between `staging` and a locked range.
     ///
     /// # Safety
-    /// Both have `bytes` bytes. Apart from `staging`, they stay borrowed or locked during the lease.
-    pub(super) unsafe fn copy(
-        &self,
-        from: u64,
-        to: u64,
-        bytes: usize,
-        mut staging: Option<Access>,
-    ) -> Result<()> {
+    /// Both have `bytes` bytes. The range stays locked during the lease.
+    pub(super) unsafe fn copy(&self, from: u64, to: u64, bytes: usize, staging: Access) -> Result<()> {
         // SAFETY: the caller's promise, and the stream is drained before the lease ends.
-        submit(&self.0, staging.as_mut_slice(), |current, stream| unsafe {
+        submit(&self.0, &mut [staging], |current, stream| unsafe {
             cuda!(current, cuMemcpyAsync(to, from, bytes, stream))
         })
         .map(drop)
@@ -55,15 +50,23 @@ impl SideStreams {
         Self { heap: heap.clone(), free: Mutex::default() }
     }
 
-    /// Lends a stream for copies of memory that no tracker covers, and returns only when they are
+    /// Has the driver copy between a slice and a locked range, and waits. The copy is over before
+    /// anybody can learn of it, so it needs no number, and it may block without holding a lock.
+    pub(super) fn copy_now(&self, enqueue: impl FnOnce(&Current, CUstream) -> Result<()>) -> Result<()> {
+        let side = self.lease()?;
+        let current = side.context.enter()?;
+        enqueue(&current, side.raw)?;
+        side.drain(&current).inspect_err(|_| _ = side.drain(&current))
+    }
+
+    /// Lends a stream for copies of a locked range, and returns only when they are
     /// over, on failure too.
     pub(super) fn drained_after(&self, work: impl FnOnce(&Untracked) -> Result<()>) -> Result<()> {
         let side = Untracked(self.lease()?);
         let current = side.0.context.enter()?;
-        work(&side).and_then(|()| side.0.wait_for_all(Patience::Forever)).inspect_err(|_| {
-            // SAFETY: we hold the stream. If this fails too, the context is dead and runs nothing.
-            let _ = unsafe { current.table().cuStreamSynchronize(side.0.raw) };
-        })
+        work(&side)
+            .and_then(|()| side.0.wait_for_all(Patience::Forever))
+            .inspect_err(|_| _ = side.0.drain(&current))
     }
 
     /// A stream that is idle, or at worst is finishing a copy. Nothing on it waits for a kernel.
@@ -78,6 +81,14 @@ impl SideStreams {
             }
             busy.push(lease);
         }
+    }
+}
+
+impl Lease<'_> {
+    /// Also the second try after a failed wait. If that fails too, the context is dead and runs nothing.
+    fn drain(&self, current: &Current) -> Result<()> {
+        // SAFETY: we hold the stream.
+        unsafe { cuda!(current, cuStreamSynchronize(self.raw)) }
     }
 }
 

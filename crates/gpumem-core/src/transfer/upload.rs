@@ -7,13 +7,12 @@ use parking_lot::Mutex;
 use super::host_view::HostBytes;
 use super::workers::Plan;
 use super::{Transfers, copy};
+use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
 use crate::memory::Region;
 use crate::order::{Mode, Point, Timeline};
 use crate::wait::Patience;
 
-/// Up to here staging is as fast as the driver's own path, and unlike it never waits.
-const ALWAYS_QUEUED: usize = 16 << 10;
 /// Up to here the driver's own path beats ours.
 const DIRECT: usize = 8 << 20;
 /// Up to here a copy to a busy array is staged whole, so that the host need not wait.
@@ -55,9 +54,6 @@ impl Transfers {
         if from.is_empty() {
             return Ok(());
         }
-        if to.host().is_none() && from.len() <= ALWAYS_QUEUED {
-            return self.upload_queued(timeline, backlog, from, to);
-        }
         match self.upload_now(from, to, patience) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => {
                 self.upload_queued(timeline, backlog, from, to)
@@ -87,8 +83,8 @@ impl Transfers {
         let _lock = to.lock(Mode::Write, patience)?;
         if from.len() <= DIRECT {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return self.side_streams.drained_after(|side| unsafe {
-                side.copy(from.as_ptr() as u64, to.address(), from.len(), None)
+            return self.side_streams.copy_now(|current, stream| unsafe {
+                cuda!(current, cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr().cast(), from.len(), stream))
             });
         }
         // Each thread fills one pinned chunk while the bus empties its other.
@@ -103,7 +99,7 @@ impl Transfers {
                         .copy_from_slice(chunk);
                     let to = to.address() + (index * plan.chunk) as u64;
                     // SAFETY: the chunk fits the buffer, and lies within the range that we have locked.
-                    unsafe { side.copy(buffer.address(), to, chunk.len(), Some(buffer.access(Mode::Read))) }?;
+                    unsafe { side.copy(buffer.address(), to, chunk.len(), buffer.access(Mode::Read)) }?;
                 }
                 Ok(())
             })

@@ -29,9 +29,8 @@ impl<T: Element> Slice<T> {
 
     /// Copies from the host, and has finished with `from` on return.
     ///
-    /// Later work on any stream sees the new elements. Up to 16 KiB for a device array, and up to
-    /// 8 MiB while earlier work is using these elements, are queued on `stream`. Any other copy is
-    /// made at once, after waiting for that work.
+    /// Later work on any stream sees the new elements. If earlier work is still using these, a copy
+    /// of up to 8 MiB is queued on `stream`, and a larger one waits for that work.
     ///
     /// # Errors
     /// [`ErrorKind::LengthMismatch`].

@@ -28,7 +28,7 @@ fn copies_go_to_every_kind<K: Kind>() -> Result<()> {
 
 fn host_copies_are_exact_on_every_path<K: Kind>() -> Result<()> {
     let Rig { a, .. } = &Rig::new()?;
-    for len in [1, 16 << 10, (16 << 10) + 1, 300_001, 2 * MIB + 1, 5 * MIB, 9 * MIB + 13] {
+    for len in [1, 300_001, 2 * MIB + 1, 5 * MIB, 9 * MIB + 13] {
         let data = random::<u8>(len + 3);
         let mut array = Array::<u8, K>::zeros(a, len + 2)?;
         a.synchronize()?;
