@@ -1,0 +1,3 @@
+//! A simulated GPU.
+
+pub mod ptx;
