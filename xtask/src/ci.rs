@@ -7,8 +7,7 @@ use crate::{doc, kernels};
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo xtask test").run()?;
     cmd!(shell, "cargo fmt --all --check").run()?;
-    // `--all-targets` passes over the tests that need a card.
-    cmd!(shell, "cargo clippy --workspace --all-targets --test device -- -D warnings").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     doc::run(shell)?;
     kernels::run(shell, &kernels::Options { check: true })
 }

@@ -43,7 +43,8 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 }
 
 fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
-    let mut script = format!("sanitize={sanitize} under= skips=\n");
+    // With this variable set, nothing falls back to the simulator.
+let mut script = format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} under= skips=\n");
     script += "if [ \"${1-}\" = --sanitize ]; then sanitize=true; shift; fi\n";
     writeln!(script, "if $sanitize; then\n    under='{SANITIZER}'")?;
     for (part, reason) in NOT_SANITIZED {
@@ -55,6 +56,6 @@ fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
         writeln!(script, "echo 'Example {name}:'\ntimeout 120 $under \"$here/{name}\"")?;
     }
     // One at a time: the tests share the card's statistics, and loading a module waits for every kernel.
-    script += "timeout 480 $under \"$here/device\" --test-threads 1 $skips \"$@\"\n";
+    script += "timeout 480 $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"\n";
     Ok(script)
 }

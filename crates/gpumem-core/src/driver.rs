@@ -34,6 +34,11 @@ impl Driver {
         Ok(Self { api: Api::init(table)?, devices: Mutex::default() })
     }
 
+    /// Whether the device was opened through this driver.
+    pub fn has(&self, device: &Device) -> bool {
+        self.devices.lock().values().any(|own| own == device)
+    }
+
     /// Opens a device, or returns the handle that it already has.
     pub fn open(&self, ordinal: usize) -> Result<Device> {
         self.api.process.check()?;

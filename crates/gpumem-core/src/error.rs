@@ -43,10 +43,11 @@ pub enum ErrorKind {
     #[non_exhaustive]
     Driver { call: &'static str, code: u32 },
     /// A kernel faulted, which ends CUDA for the process. Every later call returns the same fault.
-    #[error("{}{}; CUDA cannot be used again in this process, and compute-sanitizer can find the kernel",
-        CUresult(*code), out_of_bounds.map(|at| format!(": {at}")).unwrap_or_default())]
+    #[error("{}{}{}; CUDA cannot be used again in this process{}",
+        CUresult(*code), after_colon(out_of_bounds), after_colon(detail),
+        if detail.is_none() { ", and compute-sanitizer can find the kernel" } else { "" })]
     #[non_exhaustive]
-    Fault { code: u32, out_of_bounds: Option<OutOfBounds> },
+    Fault { code: u32, out_of_bounds: Option<OutOfBounds>, detail: Option<String> },
     /// The process is a forked child, and CUDA does not survive a fork.
     #[error("CUDA was started before this process was forked; fork first, or start a new program")]
     Forked,
@@ -140,6 +141,10 @@ pub enum ErrorKind {
         size_or_missing(*expected), size_or_missing(*found))]
     #[non_exhaustive]
     SignatureMismatch { kernel: String, parameter: usize, expected: Option<usize>, found: Option<usize> },
+}
+
+fn after_colon(part: &Option<impl fmt::Display>) -> String {
+    part.as_ref().map(|part| format!(": {part}")).unwrap_or_default()
 }
 
 fn size_or_missing(size: Option<usize>) -> String {

@@ -79,6 +79,19 @@ impl Stream {
         self.timeline.wait_for_all(patience)
     }
 
+    /// Lets `enqueue` add work of its own to the driver's stream, as one operation.
+    ///
+    /// # Safety
+    /// That work uses no tracked memory, and the handle is not kept.
+    pub unsafe fn with_raw<T>(&self, mut enqueue: impl FnMut(CUstream) -> T) -> Result<T> {
+        let mut value = None;
+        submit(&self.timeline, &mut [], |_, stream| {
+            value = Some(enqueue(stream));
+            Ok(())
+        })?;
+        Ok(value.expect("the door enqueues whenever it succeeds"))
+    }
+
     /// Notes the time at which the stream gets here.
     pub fn timestamp(&self) -> Result<Timestamp> {
         let event = Event::new(&self.timeline.context, CU_EVENT_DEFAULT)?;

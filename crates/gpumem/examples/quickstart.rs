@@ -3,7 +3,10 @@
 use gpumem::{Device, DeviceArray, In, InOut, MappedArray};
 
 fn main() -> gpumem::Result<()> {
+    #[cfg(feature = "sim")]
+    gpumem::sim::use_if_no_card();
     let gpu = Device::open(0)?;
+    println!("Running on {}", gpu.info().name);
     let stream = gpu.stream()?;
 
     let x = DeviceArray::from_slice(&stream, &[2.0_f32, 4.0, 6.0, 8.0])?;

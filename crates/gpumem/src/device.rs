@@ -1,6 +1,8 @@
 //! Opening a card, and managing its memory as a whole.
 
-use gpumem_core::{DeviceInfo, Doing, Driver, MemoryKind, MemoryStats, Result};
+use gpumem_core::{DeviceInfo, Doing, MemoryKind, MemoryStats, Result};
+
+use crate::driver;
 
 /// One card, through its primary context: the one that the CUDA runtime and most libraries use.
 ///
@@ -12,6 +14,8 @@ pub struct Device(pub(crate) gpumem_core::Device);
 impl Device {
     /// Opens the card with this number, or returns the handle that it already has.
     ///
+    /// With `GPUMEM_DRIVER=sim` and the `sim` feature it is a simulated one.
+    ///
     /// A card stays open until the process ends, because closing it would wait for the GPU.
     /// [`trim`](Self::trim) gives its memory back.
     ///
@@ -19,7 +23,7 @@ impl Device {
     /// [`NoDriver`](crate::ErrorKind::NoDriver), [`NoDevice`](crate::ErrorKind::NoDevice) or
     /// [`OldDevice`](crate::ErrorKind::OldDevice).
     pub fn open(ordinal: usize) -> Result<Self> {
-        Driver::system().and_then(|driver| driver.open(ordinal)).map(Self).doing("opening a device")
+        driver::chosen().and_then(|driver| driver.open(ordinal)).map(Self).doing("opening a device")
     }
 
     /// The fixed facts about the card.

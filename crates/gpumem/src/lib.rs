@@ -4,7 +4,7 @@
 //! views wait for what they touch and for nothing else, so safe code cannot race with the GPU or free
 //! what it is using.
 //!
-//! ```no_run
+//! ```
 #![doc = include_str!("../examples/quickstart.rs")]
 //! ```
 //!
@@ -17,6 +17,7 @@
 //! | choose a memory, and make an array | [`Array`] |
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
+//! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
 //!
 //! # Errors
@@ -30,7 +31,10 @@
 
 mod array;
 mod device;
+mod driver;
 mod kernel;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod stream;
 
 pub use array::{

@@ -95,7 +95,11 @@ impl Loader {
             return self.load_ptx(&compiled.ptx);
         }
         // SAFETY: NVRTC has just made this cubin from that PTX.
-        unsafe { self.load(&compiled.cubin, Some(&compiled.ptx)) }
+        match unsafe { self.load(&compiled.cubin, Some(&compiled.ptx)) } {
+// Not every driver runs machine code.
+Err(error) if matches!(error.kind(), ErrorKind::InvalidCode { .. }) => self.load_ptx(&compiled.ptx),
+outcome => outcome,
+}
     }
 
     fn compiler(&self) -> Result<&Nvrtc> {

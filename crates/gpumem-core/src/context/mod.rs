@@ -54,6 +54,11 @@ impl Context {
         Ok(report as CUdeviceptr)
     }
 
+    /// Whether the driver checks accesses against their allocations, so that padding would hide a bug.
+    pub(crate) fn checks_bounds(&self) -> bool {
+        self.table().checks_bounds()
+    }
+
     /// Whether this is a forked child, in which nothing may be locked or freed.
     #[inline]
     pub(crate) fn is_inherited(&self) -> bool {
@@ -127,7 +132,7 @@ impl Context {
         let first = self.fault.get_or_init(|| {
             // SAFETY: the address is null, or that of our report, which lives as long as we do.
             let report = unsafe { (self.bounds_report as *const BoundsReport).as_ref() };
-            ErrorKind::Fault { code: result.0, out_of_bounds: report.and_then(BoundsReport::read) }
+            ErrorKind::Fault { code: result.0, out_of_bounds: report.and_then(BoundsReport::read), detail: self.table().explain_fault(self.device) }
         });
         Err(Error::from(first.clone()))
     }

@@ -100,7 +100,7 @@ impl Heap {
             if room > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
                 return Err(ErrorKind::OutOfMemory { bytes }.into());
             }
-            let size = size_class(room);
+            let size = if self.context.checks_bounds() { room } else { size_class(room) };
             if let Some(block) = pool.take_clear(bytes, size, follower)? {
                 return Ok(block);
             }

@@ -25,6 +25,16 @@ macro_rules! define {
             /// Whether the driver has this entry point.
             fn provides(&self, entry: EntryPoint) -> bool;
 
+            /// Whether it checks each access against its allocation. Sizes should then not be rounded up.
+            fn checks_bounds(&self) -> bool {
+                false
+            }
+
+            /// More about a device's fault than its result code says.
+            fn explain_fault(&self, _device: CUdevice) -> Option<String> {
+                None
+            }
+
             $(
                 #[doc = concat!("See `", stringify!($name), "` in the driver API reference.")]
                 unsafe fn $name(&self, $($arg: $type),*) -> CUresult;

@@ -1,0 +1,119 @@
+//! The driver, its devices and their primary contexts.
+
+use std::ffi::c_char;
+
+use gpumem_sys::*;
+
+use super::call::{Call, Outcome};
+use super::pointers::{Pointer, opaque};
+use crate::finding::FindingKind;
+
+pub(super) const MULTIPROCESSORS: usize = 4;
+pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 1024;
+pub(super) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+pub(super) const MAX_SHARED_BYTES: usize = 64 << 10;
+
+impl Call<'_> {
+    fn device(&self, device: CUdevice) -> Outcome<usize> {
+        usize::try_from(device).ok().filter(|&device| device < self.machine.devices.len()).ok_or(CUDA_ERROR_INVALID_DEVICE)
+    }
+
+    pub(super) fn cuInit(&mut self, _flags: u32) -> Outcome {
+        self.machine.is_initialised = !self.machine.devices.is_empty();
+        if self.machine.is_initialised { Ok(()) } else { Err(CUDA_ERROR_NO_DEVICE) }
+    }
+
+    pub(super) fn cuDriverGetVersion(&mut self, version: Pointer<i32>) -> Outcome {
+        version.set(self.machine.profile.version_number())
+    }
+
+    pub(super) fn cuDeviceGetCount(&mut self, count: Pointer<i32>) -> Outcome {
+        count.set(self.machine.devices.len() as i32)
+    }
+
+    pub(super) fn cuDeviceGet(&mut self, device: Pointer<CUdevice>, ordinal: i32) -> Outcome {
+        device.set(self.device(ordinal)? as CUdevice)
+    }
+
+    pub(super) fn cuDeviceGetName(&mut self, name: Pointer<c_char>, len: i32, device: CUdevice) -> Outcome {
+        self.device(device)?;
+        // SAFETY: the caller gives the buffer's length.
+        unsafe { name.set_text("gpumem's simulated GPU", len.max(0) as usize) };
+        Ok(())
+    }
+
+    pub(super) fn cuDeviceGetAttribute(&mut self, value: Pointer<i32>, attribute: u32, device: CUdevice) -> Outcome {
+        self.device(device)?;
+        let profile = &self.machine.profile;
+        let answer = match attribute {
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X => MAX_BLOCK[0],
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y => MAX_BLOCK[1],
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z => MAX_BLOCK[2],
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X => MAX_GRID[0],
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y => MAX_GRID[1],
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z => MAX_GRID[2],
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => MULTIPROCESSORS as u32,
+            CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING => 1,
+            // The oldest that every supported compiler can target.
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 7,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => 5,
+            CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => profile.concurrent_managed_access.into(),
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => MAX_SHARED_BYTES as u32,
+            CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => profile.memory_pools.into(),
+            _ => return Err(CUDA_ERROR_INVALID_VALUE),
+        };
+        value.set(answer as i32)
+    }
+
+    pub(super) fn cuDeviceTotalMem_v2(&mut self, bytes: Pointer<usize>, device: CUdevice) -> Outcome {
+        self.device(device)?;
+        bytes.set(self.machine.profile.memory)
+    }
+
+    /// A context's handle is its device's number plus one.
+    pub(super) fn cuDevicePrimaryCtxRetain(&mut self, context: Pointer<CUcontext>, device: CUdevice) -> Outcome {
+        let device = self.device(device)?;
+        self.machine.devices[device].retained += 1;
+        context.set(CUcontext(opaque(device as u64 + 1)))
+    }
+
+    pub(super) fn cuDevicePrimaryCtxRelease_v2(&mut self, device: CUdevice) -> Outcome {
+        let device = self.device(device)?;
+        let Some(retained) = self.machine.devices[device].retained.checked_sub(1) else {
+            return self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "released a context too often");
+        };
+        self.machine.devices[device].retained = retained;
+        Ok(())
+    }
+
+    pub(super) fn cuCtxGetCurrent(&mut self, context: Pointer<CUcontext>) -> Outcome {
+        context.set(CUcontext(opaque(self.context_stack().last().map_or(0, |&device| device as u64 + 1))))
+    }
+
+    pub(super) fn cuCtxPushCurrent_v2(&mut self, context: u64) -> Outcome {
+        let device = (context as usize).wrapping_sub(1);
+        if self.machine.devices.get(device).is_none_or(|device| device.retained == 0) {
+            return self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "was given a context that is not alive");
+        }
+        self.context_stack().push(device);
+        Ok(())
+    }
+
+    pub(super) fn cuCtxPopCurrent_v2(&mut self, context: Pointer<CUcontext>) -> Outcome {
+        match self.context_stack().pop() {
+            Some(device) => context.set(CUcontext(opaque(device as u64 + 1))).or(Ok(())),
+            None => self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "was called with no context current"),
+        }
+    }
+
+    pub(super) fn cuCtxSynchronize(&mut self) -> Outcome {
+        let device = self.current()?;
+        let streams = self.machine.streams.values().filter(|stream| stream.device == device);
+        let (tails, clocks): (Vec<_>, Vec<_>) = streams.map(|stream| (stream.tail(), stream.clock.clone())).unzip();
+        self.wait_until(device, |machine| tails.iter().all(|&tail| machine.executed.includes(tail)))?;
+        let retired = self.machine.devices[device].retired_streams.clone();
+        clocks.iter().chain([&retired]).for_each(|clock| self.machine.known_to_host.join(clock));
+        Ok(())
+    }
+}

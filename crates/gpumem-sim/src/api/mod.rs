@@ -1,0 +1,14 @@
+//! The driver's entry points. Each is a method of `Call` with the entry point's own name.
+
+#![allow(non_snake_case)]
+
+mod call;
+mod devices;
+mod memory;
+mod modules;
+mod pointers;
+mod streams;
+mod table;
+mod transfers;
+
+pub(crate) use table::Table;

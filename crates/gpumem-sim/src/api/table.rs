@@ -1,0 +1,89 @@
+//! The function table: counts, logs and fails calls as a test asks, and dispatches the rest.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gpumem_sys::*;
+use parking_lot::Mutex;
+
+use super::call::{Call, Outcome, Polling};
+use super::pointers::Received;
+use crate::model::Shared;
+use crate::profile::Profile;
+
+pub(crate) struct Table {
+    pub(crate) shared: Arc<Shared>,
+    profile: Profile,
+    pub(crate) calls: AtomicU64,
+    /// The numbers, as `calls` counts, of those that must fail.
+    pub(crate) doomed: Mutex<Vec<u64>>,
+    /// `None` while nobody is listening.
+    pub(crate) log: Mutex<Option<Vec<&'static str>>>,
+    polling: Mutex<Polling>,
+}
+
+impl Table {
+    pub(crate) fn new(profile: Profile) -> Self {
+        let (calls, doomed, log, polling) = Default::default();
+        Self { shared: Shared::switch_on(profile.clone()), profile, calls, doomed, log, polling }
+    }
+
+    fn dispatch(&self, entry: EntryPoint, body: impl FnOnce(&mut Call) -> Outcome) -> CUresult {
+        let number = self.calls.fetch_add(1, Ordering::Relaxed);
+        if let Some(log) = &mut *self.log.lock() {
+            log.push(entry.name());
+        }
+        if !self.provides(entry) {
+            return CUDA_ERROR_NOT_SUPPORTED;
+        }
+        if self.doomed.lock().contains(&number) {
+            return CUDA_ERROR_UNKNOWN;
+        }
+        let mut call = Call { shared: &self.shared, polling: &self.polling, machine: self.shared.machine.lock(), name: entry.name() };
+        if !call.machine.is_initialised && !matches!(entry, EntryPoint::cuInit | EntryPoint::cuDriverGetVersion) {
+            return CUDA_ERROR_NOT_INITIALIZED;
+        }
+        body(&mut call).err().unwrap_or(CUDA_SUCCESS)
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        self.shared.switch_off();
+    }
+}
+
+macro_rules! implement {
+    ($($group:ident { $($version:literal $name:ident($($arg:ident: $type:ty),*);)* })*) => {
+        // SAFETY: each method follows NVIDIA's reference, and is strict where that leaves room.
+        unsafe impl DriverApi for Table {
+            fn origin(&self) -> String {
+                "the simulator".into()
+            }
+
+            fn provides(&self, entry: EntryPoint) -> bool {
+                self.profile.provides(entry)
+            }
+
+            fn checks_bounds(&self) -> bool {
+                true
+            }
+
+            fn explain_fault(&self, device: CUdevice) -> Option<String> {
+                Some(self.shared.machine.lock().devices.get(device as usize)?.fault.as_ref()?.1.clone())
+            }
+
+            $($(
+                unsafe fn $name(&self, $($arg: $type),*) -> CUresult {
+                    $(
+                        // SAFETY: the caller meets the entry point's requirements.
+                        let $arg = unsafe { $arg.receive() };
+                    )*
+                    self.dispatch(EntryPoint::$name, |call| call.$name($($arg),*))
+                }
+            )*)*
+        }
+    };
+}
+with_entry_points!(implement);

@@ -1,0 +1,149 @@
+//! Carrying out the operation at the front of a stream.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use gpumem_sys::*;
+
+use super::kernel::{Step, Surroundings};
+use super::machine::{Handle, Machine};
+use super::races::{Manner, Usage};
+use super::stream::{End, Operation, Stream, Work};
+use crate::finding::FindingKind;
+use crate::ptx::{Fault, FaultKind};
+
+/// The result that the device dies with, what sort of finding that is, and why.
+type Death = (CUresult, Option<FindingKind>, String);
+
+impl Machine {
+    /// The streams whose front operation can run.
+    pub(super) fn runnable(&self) -> Vec<Handle> {
+        let can_run = |stream: &Stream| match stream.queue.front() {
+            None => false,
+            Some(Operation { work: Work::Wait(tick), .. }) => self.executed.includes(*tick),
+            Some(Operation { work: Work::Hold(hold), .. }) => !self.holds.contains(hold),
+            Some(Operation { work: Work::Copy { .. }, serial, .. }) => !self.is_behind_a_copy(stream, *serial),
+            Some(_) => true,
+        };
+        self.streams.iter().filter(|(_, stream)| can_run(stream)).map(|(&handle, _)| handle).collect()
+    }
+
+    fn is_behind_a_copy(&self, stream: &Stream, serial: u64) -> bool {
+        let Some(queues) = self.profile.copy_queues else { return false };
+        let sharers = self.streams.values().filter(|other| other.device == stream.device && other.number % queues == stream.number % queues);
+        sharers.flat_map(|other| &other.queue).any(|other| other.serial < serial && matches!(other.work, Work::Copy { .. }))
+    }
+
+    /// Runs a runnable stream's front operation: all of it, or one step of a kernel.
+    pub(super) fn step(&mut self, handle: Handle) -> Step {
+        let stream = self.streams.get_mut(&handle).expect("it is runnable");
+        let (device, mut operation) = (stream.device, stream.queue.pop_front().expect("it is runnable"));
+        let step = match self.execute(device, &mut operation) {
+            Ok(step) => step,
+            Err((result, kind, message)) => {
+                self.kill(device, result, kind, message);
+                return Step::Ended;
+            }
+        };
+        let stream = self.streams.get_mut(&handle).expect("only its own step removes it");
+        if step == Step::Ended {
+            self.executed.advance(stream.number);
+            stream.launches -= usize::from(operation.work.is_launch());
+            if stream.is_destroyed && stream.queue.is_empty() {
+                self.devices[device].retired_streams.join(&stream.clock);
+                self.streams.remove(&handle);
+            }
+        } else {
+            stream.queue.push_front(operation);
+        }
+        step
+    }
+
+    fn execute(&mut self, device: usize, operation: &mut Operation) -> Result<Step, Death> {
+        match &mut operation.work {
+            Work::Kernel(kernel) => {
+                let heap_in_use = &mut self.devices[device].heap_in_use;
+                let around = Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use };
+                let step = kernel.step(around).map_err(|fault| death_by(fault, &operation.name))?;
+                if step != Step::Ended {
+                    return Ok(step);
+                }
+                for (manner, ranges) in std::mem::take(&mut kernel.touched).into_ranges() {
+                    self.note(operation, manner, &ranges)?;
+                }
+            }
+            &mut Work::Copy { from, to, bytes } => {
+                let from = self.reach(device, operation, from, bytes, Manner::READ)?;
+                let to = self.reach(device, operation, to, bytes, Manner::WRITE)?;
+                // SAFETY: each side is in a live allocation, or is pageable memory that the caller of
+                // the copy must keep valid until now.
+                unsafe { from.copy_to(to, bytes) };
+            }
+            Work::Set { to, word, count } => {
+                let (to, word, bytes) = (*to, word.clone(), word.len() * *count);
+                let to = self.reach(device, operation, End::Allocated(to), bytes, Manner::WRITE)?;
+                // SAFETY: the bytes are in a live allocation, and the host may not use them now.
+                let to = unsafe { std::slice::from_raw_parts_mut(to, bytes) };
+                to.chunks_exact_mut(word.len()).for_each(|place| place.copy_from_slice(&word));
+            }
+            // Both count as writing all of it, so that every use must lie between them.
+            &mut (Work::Allocate(start) | Work::Free(start)) => {
+                let bytes = self.memory.at(start).map_or(1, |allocation| allocation.len);
+                self.reach(device, operation, End::Allocated(start), bytes, Manner::WRITE)?;
+                if matches!(operation.work, Work::Free(_)) {
+                    self.memory.free(start);
+                }
+            }
+            Work::Record(time) => _ = time.set(Instant::now()),
+            Work::Wait(_) | Work::Hold(_) | Work::Nothing => {}
+        }
+        Ok(Step::Ended)
+    }
+
+    /// Checks and notes an access to a whole range, and gives where its bytes are.
+    fn reach(&mut self, device: usize, operation: &Operation, end: End, bytes: usize, manner: Manner) -> Result<*mut u8, Death> {
+        let address = match end {
+            End::Pageable(address) => return Ok(address as *mut u8),
+            End::Allocated(address) => address,
+        };
+        let pointer = self.memory.find(device, address, bytes).map(|allocation| allocation.pointer(address)).map_err(|why| {
+            (CUDA_ERROR_ILLEGAL_ADDRESS, Some(FindingKind::BadAccess), format!("{} {} {why}", operation.name, manner.verb()))
+        })?;
+        self.note(operation, manner, std::slice::from_ref(&(address..address + bytes as u64))).map(|()| pointer)
+    }
+
+    /// Enters rising ranges in the histories of their allocations, and dies of a race.
+    fn note(&mut self, operation: &Operation, manner: Manner, mut ranges: &[Range<u64>]) -> Result<(), Death> {
+        let fronts = || self.streams.values().filter_map(|stream| stream.queue.front()).chain([operation]);
+        let is_past = |tick| self.known_to_host.includes(tick) && fronts().all(|front| front.clock.includes(tick));
+        while let Some(first) = ranges.first() {
+            // A kernel may have freed what it touched.
+            let Some(allocation) = self.memory.containing(first.start) else {
+                ranges = &ranges[1..];
+                continue;
+            };
+            let (own, rest) = ranges.split_at(ranges.partition_point(|range| range.start < allocation.end()));
+            let usage = Usage { by: operation.name.clone(), tick: operation.tick, manner, ranges: own.to_vec() };
+            if let Err((other, at)) = allocation.history.add(usage, &operation.clock, is_past) {
+                let (other, offset) = (format!("{} {}", other.by, other.manner.verb()), at - allocation.start);
+                let (name, verb) = (&operation.name, manner.verb());
+                let message = format!("{name} {verb} offset {offset} of {allocation}, which {other}, and nothing orders the two");
+                return Err((CUDA_ERROR_LAUNCH_FAILED, Some(FindingKind::Race), message));
+            }
+            ranges = rest;
+        }
+        Ok(())
+    }
+}
+
+fn death_by(fault: Fault, kernel: &str) -> Death {
+    let (result, kind) = match fault.kind {
+        FaultKind::IllegalAddress => (CUDA_ERROR_ILLEGAL_ADDRESS, Some(FindingKind::BadAccess)),
+        FaultKind::Misaligned => (CUDA_ERROR_MISALIGNED_ADDRESS, Some(FindingKind::BadAccess)),
+        FaultKind::StackOverflow => (CUDA_ERROR_HARDWARE_STACK_ERROR, Some(FindingKind::BadAccess)),
+        FaultKind::Deadlock => (CUDA_ERROR_LAUNCH_TIMEOUT, Some(FindingKind::Deadlock)),
+        FaultKind::Trap => (CUDA_ERROR_LAUNCH_FAILED, None),
+        FaultKind::Assert => (CUDA_ERROR_ASSERT, None),
+    };
+    (result, kind, format!("{kernel}: {}", fault.message))
+}

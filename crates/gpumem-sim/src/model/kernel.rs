@@ -1,0 +1,176 @@
+//! A launched kernel: the interpreter's grid, joined to the machine's memory.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use super::late_stores::{LateStores, PLAIN_DELAY};
+use super::memory::{Kind, Memory};
+use super::races::{Manner, Touched};
+use crate::ptx::{Access, Bus, Fault, FaultKind, Grid, Launch, Progress, Scope, ThreadId};
+
+/// Instructions in one step. The host's calls wait for the machine's lock this long.
+const QUANTUM: usize = 10_000;
+const HEAP_BYTES: usize = 8 << 20;
+
+pub(crate) struct Kernel {
+    grid: Grid,
+    has_returned: bool,
+    pub(super) touched: Touched,
+    late_stores: LateStores,
+    /// When a strong store last reached the host, which may now be looking for the plain ones.
+    signalled: Option<Instant>,
+}
+
+/// What a step achieved.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Step {
+    Ended,
+    /// It stored something, or a thread returned.
+    Progressed,
+    Computed,
+    /// It only slept, or looked at the host's memory.
+    Waited,
+}
+
+/// What a kernel borrows from the machine for a step.
+pub(super) struct Surroundings<'a> {
+    pub(super) memory: &'a mut Memory,
+    pub(super) rng: &'a mut Rng,
+    pub(super) device: usize,
+    pub(super) heap_in_use: &'a mut usize,
+}
+
+struct KernelBus<'a> {
+    around: Surroundings<'a>,
+    touched: &'a mut Touched,
+    late_stores: &'a mut LateStores,
+    has_stored: bool,
+    has_polled: bool,
+}
+
+impl Kernel {
+    pub(crate) fn new(launch: Launch) -> Self {
+        let (touched, late_stores) = Default::default();
+        Self { grid: Grid::new(launch), has_returned: false, touched, late_stores, signalled: None }
+    }
+
+    pub(super) fn step(&mut self, around: Surroundings) -> Result<Step, Fault> {
+        let (touched, late_stores) = (&mut self.touched, &mut self.late_stores);
+        let mut bus = KernelBus { around, touched, late_stores, has_stored: false, has_polled: false };
+        let mut step = Step::Waited;
+        if !self.has_returned {
+            let finished = self.grid.finished_threads();
+            let progress = self.grid.run(&mut bus, QUANTUM)?;
+            self.has_returned = progress == Progress::Finished;
+            if bus.has_stored || self.grid.finished_threads() > finished {
+                step = Step::Progressed;
+            } else if progress == Progress::Running && !bus.has_polled {
+                step = Step::Computed;
+            }
+        }
+        if bus.late_stores.trickle(bus.around.rng) {
+            self.signalled = Some(Instant::now());
+        }
+        // A flag stored on the way out must still arrive well before what it wrongly announces.
+        let is_suspect = !self.late_stores.is_empty() && self.signalled.is_some_and(|at| at.elapsed() < PLAIN_DELAY);
+        if !self.has_returned || is_suspect || self.late_stores.has_strong() {
+            return Ok(step);
+        }
+        self.late_stores.deliver_all();
+        Ok(Step::Ended)
+    }
+}
+
+impl KernelBus<'_> {
+    /// Checks and notes an access. Gives where its bytes are, and whether the host can see them.
+    fn resolve(&mut self, Access { address, strong, .. }: Access, len: usize, writes: bool) -> Result<(*mut u8, bool), Fault> {
+        let manner = Manner { writes, strong };
+        let fault = |kind, what: String| Fault { kind, message: format!("it {} {what}", manner.verb()) };
+        let allocation = self.around.memory.find(self.around.device, address, len);
+        let allocation = allocation.map_err(|why| fault(FaultKind::IllegalAddress, why))?;
+        let place = || format!("{len} bytes at offset {} of {allocation}", address - allocation.start);
+        if !address.is_multiple_of(len as u64) {
+            return Err(fault(FaultKind::Misaligned, format!("{}, which is misaligned", place())));
+        }
+        if writes && matches!(allocation.kind, Kind::Variable { is_constant: true, .. }) {
+            return Err(fault(FaultKind::IllegalAddress, format!("{}, which is constant", place())));
+        }
+        self.touched.add(address, len, manner);
+        Ok((allocation.pointer(address), allocation.is_host_visible()))
+    }
+}
+
+impl Bus for KernelBus<'_> {
+    fn load(&mut self, access: Access, to: &mut [u8]) -> Result<(), Fault> {
+        let (from, is_host_visible) = self.resolve(access, to.len(), false)?;
+        self.has_polled |= is_host_visible && access.strong;
+        // SAFETY: the bytes are in a live allocation, and aligned as their address is.
+        unsafe {
+            if is_host_visible { self.late_stores.load(from, to) } else { from.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, access: Access, from: &[u8]) -> Result<(), Fault> {
+        let (to, is_host_visible) = self.resolve(access, from.len(), true)?;
+        self.has_stored = true;
+        // SAFETY: the bytes are aligned, and in a live allocation. If the host can see that, it is
+        // not freed while a kernel runs.
+        unsafe {
+            if is_host_visible {
+                self.late_stores.store(access, to, from, self.around.rng);
+            } else {
+                to.copy_from_nonoverlapping(from.as_ptr(), from.len());
+            }
+        }
+        Ok(())
+    }
+
+    fn fence(&mut self, by: ThreadId, scope: Scope) {
+        self.late_stores.fence(by, scope);
+    }
+
+    fn met(&mut self, block: u64, threads: Range<u32>) {
+        self.late_stores.met(block, threads);
+    }
+
+    fn malloc(&mut self, bytes: u64) -> u64 {
+        let Surroundings { memory, device, heap_in_use, .. } = &mut self.around;
+        if bytes > HEAP_BYTES as u64 || **heap_in_use + heap_cost(bytes as usize) > HEAP_BYTES {
+            return 0;
+        }
+        memory.allocate(Kind::Heap, *device, bytes as usize).inspect(|_| **heap_in_use += heap_cost(bytes as usize)).unwrap_or(0)
+    }
+
+    fn free(&mut self, address: u64) -> Result<(), Fault> {
+        match self.around.memory.at(address) {
+            Some(block) if block.kind == Kind::Heap && block.device == self.around.device => {
+                *self.around.heap_in_use -= heap_cost(block.len);
+                self.around.memory.free(address);
+            }
+            _ if address == 0 => {}
+            _ => {
+                let message = format!("it frees {address:#x}, which is not a live block from malloc");
+                return Err(Fault { kind: FaultKind::IllegalAddress, message });
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, text: &str) {
+        print!("{text}");
+    }
+
+    fn nanoseconds(&mut self) -> u64 {
+        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+        EPOCH.elapsed().as_nanos() as u64
+    }
+}
+
+/// A block's size with a header and padding, so that the heap is no roomier than a card's.
+fn heap_cost(bytes: usize) -> usize {
+    bytes.next_multiple_of(16) + 64
+}

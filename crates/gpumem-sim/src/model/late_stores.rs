@@ -1,0 +1,215 @@
+//! A kernel's stores to host-visible memory, on their way across the bus.
+//!
+//! The kernel sees them at once. The host sees strong ones soon and plain ones much later, each in any
+//! order, unless a system-scope fence comes first. A fence covers its thread's own stores, and those
+//! that other threads have handed on through a barrier or a narrower fence.
+
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use crate::ptx::{Access, Scope, ThreadId};
+
+/// Long enough for a host that is polling a flag to get its turn on a busy machine.
+pub(super) const PLAIN_DELAY: Duration = Duration::from_millis(20);
+/// Beyond this many words, a random half arrives. It bounds the cost of a fence.
+const CAPACITY: usize = 2048;
+
+/// By the host address of an aligned 8-byte word. Every masked byte is in a live allocation, because
+/// host-visible memory is freed only when no kernel is running.
+#[derive(Debug, Default)]
+pub(super) struct LateStores(FxHashMap<usize, Word>);
+
+#[derive(Debug)]
+struct Word {
+    bytes: [u8; 8],
+    /// Which bytes are on their way, and which of those were stored strongly.
+    mask: u8,
+    strong_mask: u8,
+    known_to: Audience,
+    since: Instant,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Audience {
+    Thread(ThreadId),
+    Block(u64),
+    Grid,
+}
+
+impl Audience {
+    fn includes(self, thread: ThreadId) -> bool {
+        [Self::Thread(thread), Self::Block(thread.block), Self::Grid].contains(&self)
+    }
+}
+
+impl LateStores {
+    /// # Safety
+    /// `to` is aligned to `from`'s length, and valid for it until this is empty or dropped.
+    pub(super) unsafe fn store(&mut self, access: Access, to: *mut u8, from: &[u8], rng: &mut Rng) {
+        if self.0.len() >= CAPACITY {
+            self.deliver(|word| if rng.bool() { word.mask } else { 0 });
+        }
+        let own = Audience::Thread(access.by);
+        for (piece, address) in from.chunks(8).zip((to as usize..).step_by(8)) {
+            let new = || Word { bytes: [0; 8], mask: 0, strong_mask: 0, known_to: own, since: Instant::now() };
+            let word = self.0.entry(address & !7).or_insert_with(new);
+            let mask = (u8::MAX >> (8 - piece.len())) << (address % 8);
+            word.bytes[address % 8..][..piece.len()].copy_from_slice(piece);
+            // A word that two threads share must arrive at either one's fence.
+            let is_shared = word.mask & !mask != 0 && word.known_to != own;
+            word.known_to = if is_shared { Audience::Grid } else { own };
+            word.mask |= mask;
+            word.strong_mask = if access.strong { word.strong_mask | mask } else { word.strong_mask & !mask };
+        }
+    }
+
+    /// # Safety
+    /// `from` is aligned to `to`'s length, and valid for it.
+    pub(super) unsafe fn load(&self, from: *const u8, to: &mut [u8]) {
+        for (piece, address) in to.chunks_mut(8).zip((from as usize..).step_by(8)) {
+            // SAFETY: the caller's promise. The host may be storing, so each word is read in one go.
+            unsafe { load_whole(address as *const u8, piece) };
+            if let Some(word) = self.0.get(&(address & !7)) {
+                for (byte, index) in piece.iter_mut().zip(address % 8..).filter(|(_, index)| word.mask >> index & 1 == 1) {
+                    *byte = word.bytes[index];
+                }
+            }
+        }
+        fence(Ordering::Acquire);
+    }
+
+    pub(super) fn fence(&mut self, by: ThreadId, scope: Scope) {
+        let wider = match scope {
+            Scope::Block => Audience::Block(by.block),
+            Scope::Gpu => Audience::Grid,
+            Scope::System => return self.deliver(|word| if word.known_to.includes(by) { word.mask } else { 0 }),
+        };
+        let narrower = self.0.values_mut().filter(|word| word.known_to != Audience::Grid && word.known_to.includes(by));
+        narrower.for_each(|word| word.known_to = wider);
+    }
+
+    pub(super) fn met(&mut self, block: u64, threads: Range<u32>) {
+        for word in self.0.values_mut() {
+            if matches!(word.known_to, Audience::Thread(by) if by.block == block && threads.contains(&by.thread)) {
+                word.known_to = Audience::Block(block);
+            }
+        }
+    }
+
+    /// Lets some of what is due arrive, and says whether a strong store was among it.
+    pub(super) fn trickle(&mut self, rng: &mut Rng) -> bool {
+        let (now, mut signalled) = (Instant::now(), false);
+        self.deliver(|word| {
+            let due = if now - word.since > PLAIN_DELAY { word.mask } else { word.strong_mask };
+            let arrives = if rng.bool() { due } else { 0 };
+            signalled |= arrives & word.strong_mask != 0;
+            arrives
+        });
+        signalled
+    }
+
+    pub(super) fn has_strong(&self) -> bool {
+        self.0.values().any(|word| word.strong_mask != 0)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn deliver_all(&mut self) {
+        self.deliver(|word| word.mask);
+    }
+
+    fn deliver(&mut self, mut which_bytes: impl FnMut(&Word) -> u8) {
+        fence(Ordering::Release);
+        self.0.retain(|&address, word| {
+            let mut mask = which_bytes(word);
+            (word.mask, word.strong_mask) = (word.mask & !mask, word.strong_mask & !mask);
+            // The widest aligned runs first, so that the host never sees half of one store.
+            for width in [8, 4, 2, 1] {
+                for offset in (0..8).step_by(width) {
+                    let run = (u8::MAX >> (8 - width)) << offset;
+                    if mask & run == run {
+                        // SAFETY: these bytes are masked, and aligned to their number.
+                        unsafe { store_whole(&word.bytes[offset..offset + width], (address + offset) as *mut u8) };
+                        mask &= !run;
+                    }
+                }
+            }
+            word.mask != 0
+        });
+    }
+}
+
+macro_rules! by_width {
+    ($len:expr, $type:ident => $access:expr) => {
+        by_width!($len, $type => $access; 1 u8, 2 u16, 4 u32, 8 u64)
+    };
+    ($len:expr, $type:ident => $access:expr; $($width:literal $integer:ty),*) => {
+        match $len {
+            $($width => { type $type = $integer; $access })*
+            other => unreachable!("an access of {other} bytes"),
+        }
+    };
+}
+
+/// # Safety
+/// `from` is aligned to `to`'s length, and valid for it.
+unsafe fn load_whole(from: *const u8, to: &mut [u8]) {
+    // SAFETY: the caller's promise.
+    unsafe { by_width!(to.len(), T => to.as_mut_ptr().cast::<T>().write_unaligned(from.cast::<T>().read_volatile())) }
+}
+
+/// # Safety
+/// `to` is aligned to `from`'s length, and valid for it.
+unsafe fn store_whole(from: &[u8], to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { by_width!(from.len(), T => to.cast::<T>().write_volatile(from.as_ptr().cast::<T>().read_unaligned())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WRITER: ThreadId = ThreadId { block: 0, thread: 0 };
+    const NEIGHBOUR: ThreadId = ThreadId { block: 0, thread: 1 };
+    const STRANGER: ThreadId = ThreadId { block: 1, thread: 0 };
+
+    /// Whether the host sees a plain store by `WRITER` after these steps.
+    fn arrives(steps: impl FnOnce(&mut LateStores)) -> bool {
+        let (mut host, mut seen, mut stores) = (0_u64, [0; 8], LateStores::default());
+        let place = (&raw mut host).cast::<u8>();
+        // SAFETY: the word is aligned, and outlives its last use here.
+        unsafe {
+            stores.store(Access { by: WRITER, address: 0, strong: false }, place, &[7; 8], &mut Rng::new());
+            stores.load(place, &mut seen);
+            assert_eq!(seen, [7; 8]);
+            steps(&mut stores);
+            place.read_volatile() == 7
+        }
+    }
+
+    #[test]
+    fn only_a_system_fence_delivers() {
+        assert!(!arrives(|stores| stores.fence(WRITER, Scope::Gpu)));
+        assert!(arrives(|stores| stores.fence(WRITER, Scope::System)));
+    }
+
+    #[test]
+    fn another_threads_fence_counts_only_after_a_handover() {
+        let handed = |hand_over: fn(&mut LateStores), to| {
+            arrives(|stores| {
+                hand_over(stores);
+                stores.fence(to, Scope::System);
+            })
+        };
+        assert!(!handed(|_| {}, NEIGHBOUR));
+        assert!(handed(|stores| stores.met(0, 0..32), NEIGHBOUR));
+        assert!(!handed(|stores| stores.met(0, 0..32), STRANGER));
+        assert!(handed(|stores| stores.fence(WRITER, Scope::Gpu), STRANGER));
+    }
+}

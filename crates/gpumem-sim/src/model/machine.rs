@@ -1,0 +1,173 @@
+//! Everything that the simulated driver knows.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+use std::thread::ThreadId;
+use std::time::Instant;
+
+use fastrand::Rng;
+use gpumem_sys::CUresult;
+
+use super::clock::{Clock, Tick};
+use super::memory::{Kind, Memory};
+use super::stream::{Operation, Stream, Work};
+use crate::finding::{Finding, FindingKind};
+use crate::profile::Profile;
+use crate::ptx::Program;
+
+/// Names a stream, an event, a module, a function, a pool or a hold. None is used twice.
+pub(crate) type Handle = u64;
+
+pub(crate) struct Machine {
+    pub(crate) profile: Profile,
+    pub(crate) rng: Rng,
+    pub(crate) is_initialised: bool,
+    pub(crate) devices: Vec<Device>,
+    /// Each thread's stack of contexts, as device numbers.
+    pub(crate) contexts: HashMap<ThreadId, Vec<usize>>,
+    pub(crate) memory: Memory,
+    pub(crate) streams: BTreeMap<Handle, Stream>,
+    pub(crate) events: BTreeMap<Handle, Event>,
+    pub(crate) modules: BTreeMap<Handle, Module>,
+    pub(crate) functions: BTreeMap<Handle, Function>,
+    pub(crate) pools: BTreeMap<Handle, Pool>,
+    pub(crate) holds: HashSet<Handle>,
+    pub(crate) streams_made: usize,
+    last_handle: Handle,
+    /// What has run.
+    pub(crate) executed: Clock,
+    /// What the host has learnt has run. Its threads count as one: we cannot see them synchronise.
+    pub(crate) known_to_host: Clock,
+    pub(crate) last_progress: Instant,
+    pub(crate) findings: Vec<Finding>,
+    pub(super) is_switched_off: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Device {
+    pub(crate) retained: usize,
+    /// The result of every later call, and our explanation.
+    pub(crate) fault: Option<(CUresult, String)>,
+    /// How many calls are waiting for all its work. They hold up other threads' launches too.
+    pub(crate) stoppers: usize,
+    /// The bytes of plain allocations and of pools.
+    pub(crate) memory_in_use: usize,
+    /// The most local memory that a thread has needed so far.
+    pub(crate) local_bytes: usize,
+    pub(super) heap_in_use: usize,
+    /// The work of its streams that are gone.
+    pub(crate) retired_streams: Clock,
+}
+
+pub(crate) struct Event {
+    pub(crate) device: usize,
+    pub(crate) has_timing: bool,
+    pub(crate) recorded: Option<Recorded>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Recorded {
+    pub(crate) tick: Tick,
+    pub(crate) clock: Clock,
+    pub(crate) time: Arc<OnceLock<Instant>>,
+}
+
+pub(crate) struct Module {
+    pub(crate) device: usize,
+    pub(crate) program: Arc<Program>,
+    /// Of its variables.
+    pub(crate) addresses: Arc<[u64]>,
+    pub(crate) functions: Vec<Handle>,
+}
+
+pub(crate) struct Function {
+    pub(crate) module: Handle,
+    pub(crate) kernel: usize,
+    pub(crate) name: std::ffi::CString,
+    pub(crate) most_dynamic_shared: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub(crate) device: usize,
+    pub(crate) used: usize,
+    pub(crate) reserved: usize,
+}
+
+impl Machine {
+    pub(super) fn new(profile: Profile) -> Self {
+        Self {
+            rng: Rng::with_seed(profile.seed),
+            is_initialised: false,
+            devices: (0..profile.devices).map(|_| Device::default()).collect(),
+            profile,
+            contexts: HashMap::new(),
+            memory: Memory::default(),
+            streams: BTreeMap::new(),
+            events: BTreeMap::new(),
+            modules: BTreeMap::new(),
+            functions: BTreeMap::new(),
+            pools: BTreeMap::new(),
+            holds: HashSet::new(),
+            streams_made: 0,
+            last_handle: 0,
+            executed: Clock::default(),
+            known_to_host: Clock::default(),
+            last_progress: Instant::now(),
+            findings: Vec::new(),
+            is_switched_off: false,
+        }
+    }
+
+    pub(crate) fn new_handle(&mut self) -> Handle {
+        self.last_handle += 1;
+        self.last_handle
+    }
+
+    /// Adds to a live stream.
+    pub(crate) fn enqueue(&mut self, stream: Handle, name: &str, work: Work) -> Tick {
+        let serial = self.new_handle();
+        let stream = self.streams.get_mut(&stream).expect("the caller has checked the stream");
+        stream.clock.join(&self.known_to_host);
+        stream.launches += usize::from(work.is_launch());
+        let (tick, name) = (stream.clock.advance(stream.number), format!("{name} on stream {}", stream.number).into());
+        stream.queue.push_back(Operation { serial, name, tick, clock: stream.clock.clone(), work });
+        tick
+    }
+
+    /// The operation at the front of each of a device's streams.
+    pub(crate) fn unfinished(&self, device: usize) -> impl Iterator<Item = &str> {
+        let streams = self.streams.values().filter(move |stream| stream.device == device);
+        streams.filter_map(|stream| Some(&*stream.queue.front()?.name))
+    }
+
+    pub(crate) fn report(&mut self, kind: FindingKind, message: String) {
+        self.findings.push(Finding { kind, message });
+    }
+
+    /// Ends all work on a device for good. A trap is the program's own doing, and not a finding.
+    pub(crate) fn kill(&mut self, device: usize, result: CUresult, kind: Option<FindingKind>, message: String) {
+        if let Some(kind) = kind {
+            self.report(kind, message.clone());
+        }
+        self.devices[device].fault.get_or_insert((result, message));
+        self.streams.values_mut().filter(|stream| stream.device == device).for_each(|stream| stream.queue.clear());
+    }
+
+    /// All that is still held on the devices that have not faulted.
+    pub(crate) fn leaks(&self) -> Vec<Finding> {
+        let is_programs = |kind: &Kind| !matches!(kind, Kind::Variable { .. } | Kind::Heap);
+        let memory = self.memory.live().filter(|allocation| is_programs(&allocation.kind));
+        let streams = self.streams.values().filter(|stream| !stream.is_destroyed);
+        let contexts = self.devices.iter().enumerate().filter(|(_, device)| device.retained > 0);
+        (memory.map(|allocation| (allocation.device, allocation.to_string())))
+            .chain(streams.map(|stream| (stream.device, format!("stream {}", stream.number))))
+            .chain(self.events.values().map(|event| (event.device, "an event".into())))
+            .chain(self.modules.values().map(|module| (module.device, "a module".into())))
+            .chain(self.pools.values().map(|pool| (pool.device, "a pool".into())))
+            .chain(contexts.map(|(number, _)| (number, format!("the context of device {number}"))))
+            .filter(|&(device, _)| self.devices[device].fault.is_none())
+            .map(|(_, what)| Finding { kind: FindingKind::Leak, message: format!("{what} was never freed") })
+            .collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! The address space.
+//!
+//! Device memory has addresses that no CPU can dereference, with gaps between them, and they are never
+//! reused. Memory that the host can see has its real address, and stays in quarantine once freed.
+
+use std::alloc::{self, Layout};
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::ptr::NonNull;
+
+use super::races::History;
+
+const DEVICE_ADDRESSES: u64 = 0x4000_0000_0000_0000;
+const DEVICE_GAP: usize = 64 << 10;
+const ALIGN: usize = 256;
+/// What new memory holds, and freed memory too: neither zero nor a small number nor a valid pointer.
+const GARBAGE: u8 = 0xCD;
+const QUARANTINE_COUNT: usize = 4096;
+const QUARANTINE_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Device,
+    Pooled { pool: u64 },
+    Pinned,
+    Managed,
+    Registered,
+    Variable { name: String, is_constant: bool },
+    /// From a kernel's `malloc`.
+    Heap,
+}
+
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    number: u64,
+    pub(crate) kind: Kind,
+    pub(crate) device: usize,
+    pub(crate) start: u64,
+    pub(crate) len: usize,
+    /// Where its bytes really are. Valid until it is freed.
+    pub(crate) bytes: NonNull<u8>,
+    /// How to deallocate them, while they are ours.
+    layout: Option<Layout>,
+    is_freed: bool,
+    pub(super) history: History,
+}
+
+// SAFETY: the bytes are plain memory, which we touch only under the machine's lock.
+unsafe impl Send for Allocation {}
+
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    by_start: BTreeMap<u64, Allocation>,
+    quarantine: VecDeque<u64>,
+    quarantined_bytes: usize,
+    count: u64,
+    device_bytes_spanned: u64,
+}
+
+impl Memory {
+    /// The new allocation's address, or `None` if the host has no room.
+    pub(crate) fn allocate(&mut self, kind: Kind, device: usize, len: usize) -> Option<u64> {
+        // The padding keeps a small overrun from landing in some `Vec`, where it would look legal.
+        let layout = Layout::from_size_align(len.checked_add(ALIGN)?, ALIGN).ok()?;
+        // SAFETY: the size is not zero, and we fill exactly what we got.
+        let bytes = unsafe { NonNull::new(alloc::alloc(layout)).inspect(|bytes| bytes.write_bytes(GARBAGE, layout.size())) }?;
+        Some(self.insert(kind, device, len, bytes, Some(layout)))
+    }
+
+    /// Gives the host's own memory a device address. It differs from the host's, as it may on a card.
+    ///
+    /// # Safety
+    /// The bytes stay valid until that address is freed.
+    pub(crate) unsafe fn register(&mut self, device: usize, bytes: NonNull<u8>, len: usize) -> u64 {
+        self.insert(Kind::Registered, device, len, bytes, None)
+    }
+
+    fn insert(&mut self, kind: Kind, device: usize, len: usize, bytes: NonNull<u8>, layout: Option<Layout>) -> u64 {
+        let mut start = bytes.as_ptr() as u64;
+        if !matches!(kind, Kind::Pinned | Kind::Managed) {
+            start = DEVICE_ADDRESSES + self.device_bytes_spanned + start % ALIGN as u64;
+            self.device_bytes_spanned += (len.next_multiple_of(ALIGN) + 2 * DEVICE_GAP) as u64;
+        }
+        self.count += 1;
+        let (number, history) = (self.count, History::default());
+        self.by_start.insert(start, Allocation { number, kind, device, start, len, bytes, layout, is_freed: false, history });
+        start
+    }
+
+    pub(crate) fn free(&mut self, start: u64) {
+        let Some(allocation) = self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed) else { return };
+        (allocation.is_freed, allocation.history) = (true, History::default());
+        if allocation.has_host_address() {
+            // SAFETY: the bytes are still ours.
+            unsafe { allocation.bytes.write_bytes(GARBAGE, allocation.len) };
+            self.quarantined_bytes += allocation.len;
+        } else {
+            allocation.deallocate();
+        }
+        self.quarantine.push_back(start);
+        while self.quarantine.len() > QUARANTINE_COUNT || self.quarantined_bytes > QUARANTINE_BYTES {
+            let oldest = self.quarantine.pop_front().and_then(|start| self.by_start.remove(&start));
+            self.quarantined_bytes -= oldest.filter(Allocation::has_host_address).map_or(0, |oldest| oldest.len);
+        }
+    }
+
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Allocation> {
+        self.by_start.values().filter(|allocation| !allocation.is_freed)
+    }
+
+    /// The live allocation that begins exactly here.
+    pub(crate) fn at(&self, start: u64) -> Option<&Allocation> {
+        self.by_start.get(&start).filter(|allocation| !allocation.is_freed)
+    }
+
+    /// Whether the address is ordinary host memory, of which the driver knows nothing.
+    pub(crate) fn is_pageable(&self, address: u64) -> bool {
+        address != 0 && address < DEVICE_ADDRESSES && self.near(address).is_none()
+    }
+
+    /// The allocation that holds these bytes, or the end of a sentence that says why none does.
+    pub(crate) fn find(&self, device: usize, address: u64, len: usize) -> Result<&Allocation, String> {
+        let Some(allocation) = self.near(address) else {
+            return Err(format!("{len} bytes at {address:#x}, which is in no allocation"));
+        };
+        let offset = address.wrapping_sub(allocation.start) as i64;
+        let problem = if allocation.is_freed {
+            "after it was freed"
+        } else if offset < 0 || (offset as usize).saturating_add(len) > allocation.len {
+            "out of its bounds"
+        } else if allocation.device != device && !allocation.is_host_visible() {
+            "from another device"
+        } else {
+            return Ok(allocation);
+        };
+        Err(format!("{len} bytes at offset {offset} of {allocation}, {problem}"))
+    }
+
+    pub(super) fn containing(&mut self, address: u64) -> Option<&mut Allocation> {
+        let (_, allocation) = self.by_start.range_mut(..=address).next_back()?;
+        (!allocation.is_freed && address < allocation.end()).then_some(allocation)
+    }
+
+    /// The allocation that the address is in, or has just missed.
+    fn near(&self, address: u64) -> Option<&Allocation> {
+        let (before, after) = if address < DEVICE_ADDRESSES { (0, ALIGN) } else { (DEVICE_GAP / 2, DEVICE_GAP) };
+        let (_, allocation) = self.by_start.range(..=address.saturating_add(before as u64)).next_back()?;
+        (address < allocation.end() + after as u64).then_some(allocation)
+    }
+}
+
+impl Allocation {
+    pub(super) fn end(&self) -> u64 {
+        self.start + self.len as u64
+    }
+
+    /// Where the byte at this address of it really is.
+    pub(crate) fn pointer(&self, address: u64) -> *mut u8 {
+        self.bytes.as_ptr().wrapping_add((address - self.start) as usize)
+    }
+
+    pub(crate) fn is_host_visible(&self) -> bool {
+        self.has_host_address() || self.kind == Kind::Registered
+    }
+
+    fn has_host_address(&self) -> bool {
+        self.start < DEVICE_ADDRESSES
+    }
+
+    fn deallocate(&mut self) {
+        if let Some(layout) = self.layout.take() {
+            // SAFETY: we allocated the bytes with this layout, which we have only once.
+            unsafe { alloc::dealloc(self.bytes.as_ptr(), layout) };
+        }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.deallocate();
+    }
+}
+
+impl fmt::Display for Allocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = self.number;
+        match &self.kind {
+            Kind::Device | Kind::Pooled { .. } => write!(f, "device allocation #{number}"),
+            Kind::Pinned | Kind::Registered => write!(f, "mapped allocation #{number}"),
+            Kind::Managed => write!(f, "managed allocation #{number}"),
+            Kind::Variable { name, .. } => write!(f, "variable `{name}`"),
+            Kind::Heap => write!(f, "malloc block #{number}"),
+        }?;
+        write!(f, " ({} bytes at {:#x})", self.len, self.start)
+    }
+}

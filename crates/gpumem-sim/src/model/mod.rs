@@ -1,0 +1,21 @@
+//! The simulated machine: its memory, its streams, and the engine that runs them.
+//!
+//! All of it is one [`Machine`] behind one lock. Driver calls take that to enqueue, and the engine's
+//! thread takes it for one short step at a time.
+
+mod clock;
+mod engine;
+mod execute;
+mod kernel;
+mod late_stores;
+mod machine;
+mod memory;
+mod races;
+mod stream;
+
+pub(crate) use clock::Tick;
+pub(crate) use engine::Shared;
+pub(crate) use kernel::Kernel;
+pub(crate) use machine::{Event, Function, Handle, Machine, Module, Pool, Recorded};
+pub(crate) use memory::Kind;
+pub(crate) use stream::{End, Stream, Work};

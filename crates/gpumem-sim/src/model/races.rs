@@ -1,0 +1,131 @@
+//! Finds conflicting accesses by operations that nothing orders.
+//!
+//! An operation's accesses are compared when it ends with those of all that ended before it. The
+//! verdict comes from their clocks alone, so it does not depend on how they happened to be scheduled.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::clock::{Clock, Tick};
+
+/// How bytes were used. Two strong (atomic or volatile) uses do not race.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Manner {
+    pub(super) writes: bool,
+    pub(super) strong: bool,
+}
+
+impl Manner {
+    pub(super) const READ: Self = Self { writes: false, strong: false };
+    pub(super) const WRITE: Self = Self { writes: true, strong: false };
+    const ALL: [Self; 4] = [Self::READ, Self::WRITE, Self { writes: false, strong: true }, Self { writes: true, strong: true }];
+
+    pub(super) fn verb(self) -> &'static str {
+        if self.writes { "writes" } else { "reads" }
+    }
+}
+
+/// What one operation did in one manner to one allocation.
+#[derive(Debug)]
+pub(super) struct Usage {
+    pub(super) by: Arc<str>,
+    pub(super) tick: Tick,
+    pub(super) manner: Manner,
+    /// Addresses, rising and disjoint.
+    pub(super) ranges: Vec<Range<u64>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct History(Vec<Usage>);
+
+impl History {
+    /// Adds a usage that follows `clock`, or gives an earlier one that it races with, and where.
+    /// `is_past` tells which operations precede all that can still end.
+    pub(super) fn add(&mut self, new: Usage, clock: &Clock, is_past: impl Fn(Tick) -> bool) -> Result<(), (&Usage, u64)> {
+        let race = self.0.iter().enumerate().find_map(|(index, old)| {
+            let conflict = (old.manner.writes || new.manner.writes) && !(old.manner.strong && new.manner.strong);
+            (conflict && !clock.includes(old.tick)).then(|| first_shared(&old.ranges, &new.ranges))?.map(|at| (index, at))
+        });
+        if let Some((index, at)) = race {
+            return Err((&self.0[index], at));
+        }
+        self.0.retain(|old| {
+            let is_replaced = old.manner == new.manner && old.ranges == new.ranges && clock.includes(old.tick);
+            !is_replaced && !is_past(old.tick)
+        });
+        self.0.push(new);
+        Ok(())
+    }
+}
+
+fn first_shared(mut left: &[Range<u64>], mut right: &[Range<u64>]) -> Option<u64> {
+    loop {
+        let (a, b) = (left.first()?, right.first()?);
+        if a.end <= b.start {
+            left = &left[1..];
+        } else if b.end <= a.start {
+            right = &right[1..];
+        } else {
+            return Some(a.start.max(b.start));
+        }
+    }
+}
+
+/// The bytes that a kernel has touched: for each 64 of them, one mask for each [`Manner`].
+#[derive(Debug, Default)]
+pub(super) struct Touched(FxHashMap<u64, [u64; 4]>);
+
+impl Touched {
+    /// The access is aligned to its size, which is at most 32.
+    pub(super) fn add(&mut self, address: u64, bytes: usize, manner: Manner) {
+        let masks = self.0.entry(address / 64).or_default();
+        masks[usize::from(manner.writes) + 2 * usize::from(manner.strong)] |= ((1 << bytes) - 1) << (address % 64);
+    }
+
+    /// For each manner, the addresses as rising, disjoint ranges.
+    pub(super) fn into_ranges(self) -> [(Manner, Vec<Range<u64>>); 4] {
+        let mut lines: Vec<_> = self.0.into_iter().collect();
+        lines.sort_unstable_by_key(|&(line, _)| line);
+        let mut found = Manner::ALL.map(|manner| (manner, Vec::<Range<u64>>::new()));
+        for (line, masks) in lines {
+            for (mut mask, (_, ranges)) in masks.into_iter().zip(&mut found) {
+                while mask != 0 {
+                    let first = mask.trailing_zeros();
+                    let end = first + (mask >> first).trailing_ones();
+                    mask &= u64::MAX.unbounded_shl(end);
+                    let run = line * 64 + u64::from(first)..line * 64 + u64::from(end);
+                    match ranges.last_mut() {
+                        Some(last) if last.end == run.start => last.end = run.end,
+                        _ => ranges.push(run),
+                    }
+                }
+            }
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn touched_bytes_become_maximal_ranges() {
+        let mut touched = Touched::default();
+        for (address, bytes) in [(64, 32), (32, 32), (96, 32), (130, 2), (0, 1)] {
+            touched.add(address, bytes, Manner::WRITE);
+        }
+        touched.add(8, 8, Manner::READ);
+        let [reads, writes, ..] = touched.into_ranges();
+        assert_eq!((reads.1.len(), &reads.1[0]), (1, &(8..16)));
+        assert_eq!(writes, (Manner::WRITE, vec![0..1, 32..128, 130..132]));
+    }
+
+    #[test]
+    fn interleaved_ranges_share_nothing() {
+        assert_eq!(first_shared(&[0..4, 8..12], &[4..8, 12..16]), None);
+        assert_eq!(first_shared(&[0..4, 8..12], &[4..8, 11..16]), Some(11));
+    }
+}

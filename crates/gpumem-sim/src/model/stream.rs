@@ -1,0 +1,69 @@
+//! A stream's queue.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use super::clock::{Clock, Tick};
+use super::kernel::Kernel;
+
+pub(crate) struct Stream {
+    pub(crate) device: usize,
+    /// Its place in every clock, and its number in messages.
+    pub(crate) number: usize,
+    /// A destroyed stream stays until its queue is empty.
+    pub(crate) is_destroyed: bool,
+    /// What its next operation will follow.
+    pub(crate) clock: Clock,
+    pub(super) queue: VecDeque<Operation>,
+    /// How many in the queue count against its depth.
+    pub(crate) launches: usize,
+}
+
+pub(super) struct Operation {
+    /// Its place among all operations, by when they were enqueued.
+    pub(super) serial: u64,
+    pub(super) name: Arc<str>,
+    pub(super) tick: Tick,
+    /// All that it follows, and itself.
+    pub(super) clock: Clock,
+    pub(super) work: Work,
+}
+
+pub(crate) enum Work {
+    Kernel(Box<Kernel>),
+    Copy { from: End, to: End, bytes: usize },
+    Set { to: u64, word: Vec<u8>, count: usize },
+    Allocate(u64),
+    Free(u64),
+    Wait(Tick),
+    Record(Arc<OnceLock<Instant>>),
+    /// Stays at the front for as long as a test holds this number.
+    Hold(u64),
+    Nothing,
+}
+
+/// One side of a copy.
+#[derive(Clone, Copy)]
+pub(crate) enum End {
+    Allocated(u64),
+    /// Used as late as the driver may: when the copy runs.
+    Pageable(u64),
+}
+
+impl Work {
+    pub(crate) fn is_launch(&self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Copy { .. } | Self::Set { .. })
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(device: usize, number: usize) -> Self {
+        Self { device, number, is_destroyed: false, clock: Clock::default(), queue: VecDeque::new(), launches: 0 }
+    }
+
+    /// Its last operation.
+    pub(crate) fn tail(&self) -> Tick {
+        self.clock.latest(self.number)
+    }
+}

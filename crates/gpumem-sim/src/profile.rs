@@ -1,0 +1,90 @@
+//! What kind of machine to simulate.
+
+use std::time::Duration;
+
+use gpumem_sys::EntryPoint;
+
+/// The machine to simulate. The default is one modern card with 4 GiB.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Profile {
+    pub(crate) devices: usize,
+    pub(crate) memory: usize,
+    pub(crate) memory_pools: bool,
+    pub(crate) concurrent_managed_access: bool,
+    pub(crate) driver_version: (u32, u32),
+    pub(crate) copy_queues: Option<usize>,
+    pub(crate) seed: u64,
+    pub(crate) deadlock_after: Duration,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            devices: 1,
+            memory: 4 << 30,
+            memory_pools: true,
+            concurrent_managed_access: true,
+            driver_version: (13, 2),
+            copy_queues: None,
+            seed: 0,
+            deadlock_after: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Profile {
+    /// How many cards there are. With none, there is only a driver.
+    pub fn devices(self, devices: usize) -> Self {
+        Self { devices, ..self }
+    }
+
+    /// Each card's memory, in bytes. Only what is allocated is taken from the host.
+    pub fn memory(self, memory: usize) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Whether there are stream-ordered pools. Some virtual GPUs have none.
+    pub fn memory_pools(self, memory_pools: bool) -> Self {
+        Self { memory_pools, ..self }
+    }
+
+    /// Whether the host may touch managed memory beside a kernel. On Windows, WSL and Jetson it may not.
+    pub fn concurrent_managed_access(self, concurrent_managed_access: bool) -> Self {
+        Self { concurrent_managed_access, ..self }
+    }
+
+    /// The CUDA release of the driver, which lacks later entry points and refuses later PTX.
+    pub fn driver_version(self, major: u32, minor: u32) -> Self {
+        Self { driver_version: (major, minor), ..self }
+    }
+
+    /// Makes streams share this many copy queues, so that a copy which waits behind a kernel holds up
+    /// later copies of unrelated streams. Cards share 8 by default.
+    pub fn shared_copy_queues(self, queues: usize) -> Self {
+        Self { copy_queues: Some(queues.max(1)), ..self }
+    }
+
+    /// Seeds the scheduling of streams and of kernels' threads. The host's timing still plays a part.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// How long the host may wait while nothing ends and nothing is stored. The default is 10 s.
+    pub fn deadlock_after(self, deadlock_after: Duration) -> Self {
+        Self { deadlock_after, ..self }
+    }
+
+    pub(crate) fn version_number(&self) -> i32 {
+        (self.driver_version.0.saturating_mul(1000).saturating_add(self.driver_version.1.saturating_mul(10))) as i32
+    }
+
+    pub(crate) fn provides(&self, entry: EntryPoint) -> bool {
+        entry.since() <= self.version_number().max(12000)
+    }
+
+    /// CUDA 12.0 brought PTX 8.0, and the two have moved nearly in step since.
+    pub(crate) fn newest_ptx(&self) -> (u32, u32) {
+        (self.driver_version.0.saturating_sub(4), self.driver_version.1)
+    }
+}

@@ -1,0 +1,94 @@
+//! A simulated GPU, for tests on machines without a card. It needs the `sim` feature.
+//!
+//! It runs the same PTX as a card, and catches what a card may let pass: bad accesses, races between
+//! operations, missing fences, deadlocks and leaks. The library never turns to it unasked. Ask with
+//! `GPUMEM_DRIVER=sim`, with [`use_if_no_card`], or by making a [`Simulator`] for one test:
+//!
+//! ```
+//! use gpumem::sim::{Profile, Simulator};
+//! use gpumem::{ErrorKind, MappedArray};
+//!
+//! let simulator = Simulator::new(Profile::default());
+//! {
+//!     let stream = simulator.open(0)?.stream()?;
+//!     let hold = simulator.hold(&stream)?;
+//!     let array = MappedArray::<u32>::ones(&stream, 4)?;
+//!     assert!(matches!(array.try_host().unwrap_err().kind(), ErrorKind::Busy { .. }));
+//!     drop(hold);
+//!     assert_eq!(*array.host()?, [1; 4]);
+//! }
+//! assert_eq!(simulator.finish(), []);
+//! # Ok::<(), gpumem::Error>(())
+//! ```
+
+use std::sync::OnceLock;
+
+use gpumem_core::{Doing, Driver, ErrorKind, Result};
+pub use gpumem_sim::{Finding, FindingKind, Hold, Profile};
+
+use crate::device::Device;
+pub use crate::driver::use_if_no_card;
+use crate::stream::Stream;
+
+/// A simulated machine. Simulators share nothing, so tests with one each can run side by side.
+#[derive(Debug)]
+pub struct Simulator {
+    machine: gpumem_sim::Simulator,
+    driver: OnceLock<Driver>,
+}
+
+impl Simulator {
+    /// Starts one.
+    pub fn new(profile: Profile) -> Self {
+        Self { machine: gpumem_sim::Simulator::new(profile), driver: OnceLock::new() }
+    }
+
+    /// Opens one of its cards.
+    ///
+    /// # Errors
+    /// As for [`Device::open`].
+    pub fn open(&self, ordinal: usize) -> Result<Device> {
+        if self.driver.get().is_none() {
+            let _ = self.driver.set(Driver::new(self.machine.table()).doing("opening a device")?);
+        }
+        self.driver.wait().open(ordinal).map(Device).doing("opening a device")
+    }
+
+    /// Stops a stream behind what it has so far, until the result is dropped.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if the stream is not this simulator's.
+    pub fn hold(&self, stream: &Stream) -> Result<Hold> {
+        let is_ours = self.driver.get().is_some_and(|driver| driver.has(stream.0.device()));
+        // SAFETY: a hold uses no memory.
+        let hold = if is_ours { unsafe { stream.0.with_raw(|raw| self.machine.hold(raw)) } } else { Ok(None) };
+        let problem = "the stream belongs to another driver";
+        hold.and_then(|hold| Ok(hold.ok_or(ErrorKind::InvalidInput { problem })?)).doing("holding a stream")
+    }
+
+    /// Makes the `n`-th driver call from now, counted from 0, do nothing and fail.
+    pub fn fail_call(&self, n: u64) {
+        self.machine.fail_call(n);
+    }
+
+    /// How many driver calls there have been.
+    pub fn call_count(&self) -> u64 {
+        self.machine.call_count()
+    }
+
+    /// Runs `action`, and gives the names of the driver calls that any thread made meanwhile.
+    pub fn calls_during<T>(&self, action: impl FnOnce() -> T) -> (T, Vec<&'static str>) {
+        self.machine.calls_during(action)
+    }
+
+    /// Waits for all work, closes the devices, and gives all that was caught, with what has leaked.
+    ///
+    /// Drop everything that came from this simulator first, or it counts as leaked.
+    #[must_use = "a test should assert that there are none"]
+    pub fn finish(self) -> Vec<Finding> {
+        self.machine.settle();
+        drop(self.driver);
+        self.machine.settle();
+        [self.machine.take_findings(), self.machine.leaks()].concat()
+    }
+}
