@@ -4,6 +4,7 @@ mod arrays;
 mod bad_input;
 mod binaries;
 mod compiling;
+mod conformance;
 mod copies;
 mod faults;
 mod globals;
