@@ -13,6 +13,7 @@ mod large;
 mod memory;
 mod ordering;
 mod overlap;
+mod random_programs;
 mod support;
 mod threads;
 mod unified;

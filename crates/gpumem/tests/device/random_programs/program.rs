@@ -1,0 +1,204 @@
+//! What a program can say, and how often it says it. Any list of steps is valid, so any can shrink.
+
+use std::ops::Range;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+pub const STREAMS: usize = 3;
+/// Few, so that operations often meet on one.
+pub const MOST_ARRAYS: usize = 4;
+/// They recur, so that blocks are recycled and whole arrays fit each other.
+const LENGTHS: &[usize] = &[8, 8, 8, 8, 8, 24, 24, 80, 1, 0];
+
+#[derive(Debug, Clone)]
+pub enum Step {
+    Here(Action),
+    OnAnotherThread(Action),
+    /// Repeats an earlier action, so that a stream sees the same twice with other work in between.
+    Again {
+        back: usize,
+    },
+    /// Stops a stream, until a release or an action that may block.
+    Hold {
+        stream: usize,
+    },
+    ReleaseOldest,
+    /// Delays a stream, so that the actions that block also meet unfinished work.
+    Stall {
+        stream: usize,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    /// Allocates on one stream and fills on another, which may inherit a block's unfinished uses.
+    Allocate {
+        memory: Memory,
+        len: usize,
+        streams: [usize; 2],
+        value: u32,
+    },
+    FromSlice {
+        memory: Memory,
+        len: usize,
+        stream: usize,
+        first: u32,
+    },
+    Pin {
+        len: usize,
+        first: u32,
+    },
+    Drop {
+        array: usize,
+    },
+    Fill {
+        to: Place,
+        stream: usize,
+        value: u32,
+    },
+    Copy {
+        from: Place,
+        to: Place,
+        stream: usize,
+    },
+    Launch {
+        from: Place,
+        to: Place,
+        stream: usize,
+        k: u32,
+        times: u32,
+    },
+    Upload {
+        to: Place,
+        stream: usize,
+        first: u32,
+    },
+    Download {
+        from: Place,
+    },
+    FillHalves {
+        of: Place,
+        streams: [usize; 2],
+        value: u32,
+    },
+    CopyHalf {
+        of: Place,
+        stream: usize,
+        backwards: bool,
+    },
+    /// Threads that run at once read one source, and each writes a chunk of its own.
+    FanOut {
+        from: Place,
+        to: Place,
+        streams: [usize; 3],
+        k: u32,
+    },
+    /// Reads on the host, and then writes numbers from `write` up, if there is one.
+    HostView {
+        of: Place,
+        poll: bool,
+        write: Option<u32>,
+    },
+    ForgetView {
+        of: Place,
+        mutable: bool,
+    },
+    ReplaceStream {
+        stream: usize,
+    },
+    Synchronize {
+        stream: usize,
+    },
+    Trim,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Memory {
+    Device,
+    Mapped,
+    Unified,
+}
+
+/// A range of an array.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    /// Counts round and round the arrays that exist.
+    pub array: usize,
+    eighths: [usize; 2],
+}
+
+impl Place {
+    pub fn range(self, len: usize) -> Range<usize> {
+        let [a, b] = self.eighths.map(|eighths| len * eighths / 8);
+        a.min(b)..a.max(b)
+    }
+}
+
+pub fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let opening = prop::collection::vec(allocation().prop_map(Step::Here), 2..=MOST_ARRAYS);
+    (opening, prop::collection::vec(step(), 0..100)).prop_map(|(opening, rest)| [opening, rest].concat())
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        60 => action().prop_map(Step::Here),
+        12 => action().prop_map(Step::OnAnotherThread),
+        12 => (0..3_usize).prop_map(|back| Step::Again { back }),
+        13 => stream().prop_map(|stream| Step::Hold { stream }),
+        2 => Just(Step::ReleaseOldest),
+        1 => stream().prop_map(|stream| Step::Stall { stream }),
+    ]
+}
+
+/// Makes a variant of [`Action`] from a strategy for each field.
+macro_rules! action {
+    ($variant:ident { $($field:ident: $strategy:expr),* }) => {
+        ($($strategy,)*).prop_map(|($($field,)*)| Action::$variant { $($field),* })
+    };
+}
+
+/// Most cannot block, so that a good deal of work piles up behind each gate.
+fn action() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        10 => allocation(),
+        3 => action!(Drop { array: 0..MOST_ARRAYS }),
+        12 => action!(Fill { to: place(), stream: stream(), value: value() }),
+        14 => action!(Copy { from: place(), to: place(), stream: stream() }),
+        18 => action!(Launch { from: place(), to: place(), stream: stream(), k: value(), times: 1..4_u32 }),
+        6 => action!(Upload { to: place(), stream: stream(), first: value() }),
+        4 => action!(Download { from: place() }),
+        4 => action!(FillHalves { of: place(), streams: [stream(), stream()], value: value() }),
+        4 => action!(CopyHalf { of: place(), stream: stream(), backwards: any::<bool>() }),
+        4 => action!(FanOut { from: place(), to: place(), streams: [stream(), stream(), stream()], k: value() }),
+        15 => action!(HostView { of: place(), poll: prop::bool::weighted(0.7), write: prop::option::of(value()) }),
+        1 => action!(ForgetView { of: place(), mutable: any::<bool>() }),
+        2 => action!(ReplaceStream { stream: stream() }),
+        2 => action!(Synchronize { stream: stream() }),
+        1 => Just(Action::Trim),
+    ]
+}
+
+fn allocation() -> impl Strategy<Value = Action> {
+    let (memory, len) = (|| select(&[Memory::Mapped, Memory::Device, Memory::Unified]), || select(LENGTHS));
+    prop_oneof![
+        6 => action!(Allocate { memory: memory(), len: len(), streams: [stream(), stream()], value: value() }),
+        2 => action!(FromSlice { memory: memory(), len: len(), stream: stream(), first: value() }),
+        1 => action!(Pin { len: len(), first: value() }),
+    ]
+}
+
+/// Half are whole arrays, which are tracked apart from other ranges.
+fn place() -> impl Strategy<Value = Place> {
+    (0..MOST_ARRAYS, prop_oneof![Just([0, 8]), [0..=8_usize, 0..=8_usize]])
+        .prop_map(|(array, eighths)| Place { array, eighths })
+}
+
+fn stream() -> Range<usize> {
+    0..STREAMS
+}
+
+/// Not shrunk, since values that are all the same would hide a wrong order.
+fn value() -> impl Strategy<Value = u32> {
+    (0..1_000_000_u32).no_shrink()
+}

@@ -1,0 +1,73 @@
+//! Runs a program's steps, and opens its gates before anything could wait for one.
+
+use std::collections::VecDeque;
+use std::thread;
+
+use proptest::prelude::*;
+
+use super::Checked;
+use super::program::{Action, Step};
+use super::world::World;
+use crate::support::Rig;
+
+pub fn run(steps: &[Step]) -> Checked {
+    let rig = Rig::new()?;
+    let mut runner = Runner { rig: &rig, world: World::new(&rig)?, gates: VecDeque::new(), past: Vec::new() };
+    let outcome = steps.iter().enumerate().try_for_each(|(index, step)| {
+        runner.step(step).map_err(|error| TestCaseError::fail(format!("step {index}, {step:?}: {error}")))
+    });
+    let released = runner.release_all();
+    outcome.and(released)?;
+    runner.world.finish()?;
+    let stats = rig.gpu.memory_stats()?;
+    let in_use = [stats.device, stats.mapped, stats.unified, stats.staging].map(|usage| usage.in_use);
+    prop_assert_eq!(in_use, [0; 4], "memory is still in use");
+    Ok(())
+}
+
+struct Runner<'a> {
+    rig: &'a Rig,
+    world: World,
+    /// Each opens a gate. Oldest first, because a gate's kernel may be queued behind older gates.
+    gates: VecDeque<Box<dyn FnOnce() -> gpumem::Result<()> + 'a>>,
+    past: Vec<&'a Action>,
+}
+
+impl<'a> Runner<'a> {
+    fn step(&mut self, step: &'a Step) -> Checked {
+        match *step {
+            Step::Here(ref action) => self.ready_for(action)?.perform(action),
+            Step::OnAnotherThread(ref action) => {
+                let world = self.ready_for(action)?;
+                thread::scope(|scope| scope.spawn(|| world.perform(action)).join().unwrap())
+            }
+            Step::Again { back } => match self.past.iter().nth_back(back) {
+                Some(&action) => self.ready_for(action)?.perform(action),
+                None => Ok(()),
+            },
+            Step::Hold { stream } => {
+                let stream = &self.world.streams[stream];
+                let gate = self.rig.hold(stream)?;
+                self.gates.push_back(Box::new(|| gate.open()));
+                // Asking also records the gate's event now. Streams share the card's queues, so a
+                // later one could land behind a younger gate.
+                prop_assert!(!stream.is_idle()?, "a held stream is idle");
+                Ok(())
+            }
+            Step::ReleaseOldest => Ok(self.gates.pop_front().map_or(Ok(()), |open| open())?),
+            Step::Stall { stream } => Ok(self.rig.stall(&self.world.streams[stream])?),
+        }
+    }
+
+    fn ready_for(&mut self, action: &'a Action) -> Checked<&mut World> {
+        if self.world.may_block(action) {
+            self.release_all()?;
+        }
+        self.past.push(action);
+        Ok(&mut self.world)
+    }
+
+    fn release_all(&mut self) -> Checked {
+        Ok(self.gates.drain(..).try_for_each(|open| open())?)
+    }
+}

@@ -1,0 +1,187 @@
+//! A program's streams and arrays, and what each action does with them.
+
+use std::sync::Barrier;
+use std::thread;
+
+use gpumem::*;
+
+use super::Checked;
+use super::array::Modelled;
+use super::piece::{Add, Piece};
+use super::program::{Action, MOST_ARRAYS, Memory, Place, STREAMS};
+use crate::support::Rig;
+
+pub struct World {
+    gpu: Device,
+    add: Add,
+    pub streams: Vec<Stream>,
+    arrays: Arrays,
+}
+
+/// Oldest first. A program makes two before anything else, and never has fewer again.
+struct Arrays(Vec<Modelled>);
+
+impl World {
+    pub fn new(rig: &Rig) -> Result<Self> {
+        let streams = (0..STREAMS).map(|_| rig.gpu.stream()).collect::<Result<_>>()?;
+        Ok(Self { gpu: rig.gpu.clone(), add: rig.add.clone(), streams, arrays: Arrays(Vec::new()) })
+    }
+
+    /// Whether it could wait for a held stream. The host reaches a device array only by a copy, and
+    /// on a card any copy can be stuck behind a held stream's.
+    pub fn may_block(&self, action: &Action) -> bool {
+        match *action {
+            Action::Allocate { .. }
+            | Action::Drop { .. }
+            | Action::Fill { .. }
+            | Action::Copy { .. }
+            | Action::Launch { .. }
+            | Action::FillHalves { .. }
+            | Action::CopyHalf { .. }
+            | Action::FanOut { .. } => false,
+            Action::FromSlice { memory, .. } => memory == Memory::Device,
+            Action::Upload { to, .. } => self.arrays.is_on_card(to),
+            Action::HostView { of, poll, .. } => !poll || self.arrays.is_on_card(of),
+            Action::Pin { .. }
+            | Action::Download { .. }
+            | Action::ForgetView { .. }
+            | Action::ReplaceStream { .. }
+            | Action::Synchronize { .. }
+            | Action::Trim => true,
+        }
+    }
+
+    pub fn perform(&mut self, action: &Action) -> Checked {
+        let Self { gpu, add, streams: all, arrays } = self;
+        match *action {
+            Action::Allocate { memory, len, streams: [first, second], value } => {
+                arrays.add(|| Modelled::filled(memory, &all[first], len, &all[second], value))
+            }
+            Action::FromSlice { memory, len, stream, first } => {
+                arrays.add(|| Modelled::from_slice(memory, &all[stream], (first..).take(len).collect()))
+            }
+            Action::Pin { len, first } => arrays.add(|| Modelled::pinned(gpu, (first..).take(len).collect())),
+            Action::Drop { array } => {
+                arrays.remove(array);
+                Ok(())
+            }
+            Action::Fill { to, stream, value } => arrays.with(to, |mut to| to.fill(&all[stream], value)),
+            Action::Copy { from, to, stream } => {
+                arrays.with_two(from, to, |from, mut to| to.copy_from(&all[stream], &from))
+            }
+            Action::Launch { from, to, stream, k, times } => arrays.with_two(from, to, |from, mut to| {
+                (k..k + times).try_for_each(|k| to.launch(add, &all[stream], &from, k))
+            }),
+            Action::Upload { to, stream, first } => arrays.with(to, |mut to| to.upload(&all[stream], first)),
+            Action::Download { from } => arrays.with(from, |from| from.download()),
+            Action::FillHalves { of, streams: [first, second], value } => arrays.with(of, |mut both| {
+                let (mut front, mut back) = both.split_at(both.len() / 2)?;
+                front.fill(&all[first], value)?;
+                back.fill(&all[second], value + 1)
+            }),
+            Action::CopyHalf { of, stream, backwards } => arrays.with(of, |mut both| {
+                let half = both.len() / 2;
+                let (front, mut rest) = both.split_at(half)?;
+                let back = rest.first(half)?;
+                let (from, mut to) = if backwards { (back, front) } else { (front, back) };
+                to.copy_from(&all[stream], &from)
+            }),
+            Action::FanOut { from, to, streams, k } => {
+                let watch = !arrays.is_on_card(from);
+                arrays.with_two(from, to, |from, to| {
+                    fan_out(add, streams.map(|at| &all[at]), from, to, k, watch)
+                })
+            }
+            Action::HostView { of, poll, write: None } => arrays.with(of, |of| of.read_on_host(poll)),
+            Action::HostView { of, poll, write: Some(first) } => {
+                arrays.with(of, |mut of| of.write_on_host(poll, first))
+            }
+            Action::ForgetView { of, mutable } => arrays.get(of).forget_view(of, mutable),
+            Action::ReplaceStream { stream } => {
+                // Dropped first, so that the driver can give its handle to the new one.
+                drop(all.remove(stream));
+                all.insert(stream, gpu.stream()?);
+                Ok(())
+            }
+            Action::Synchronize { stream } => Ok(all[stream].synchronize()?),
+            Action::Trim => Ok(gpu.trim()?),
+        }
+    }
+
+    /// Compares every array with its model, and lets go of everything.
+    pub fn finish(mut self) -> Checked {
+        self.arrays.0.iter_mut().try_for_each(Modelled::compare)?;
+        drop(self.arrays);
+        // This also waits for the work on dropped arrays, so that a fault there is this program's.
+        Ok(self.gpu.trim()?)
+    }
+}
+
+/// Launches on each stream from a thread of its own. With `watch`, the host polls the source meanwhile.
+fn fan_out(add: &Add, streams: [&Stream; 3], mut from: Piece, mut to: Piece, k: u32, watch: bool) -> Checked {
+    let third = to.len() / 3;
+    let from = &from.first(third)?;
+    let (first, mut rest) = to.split_at(third)?;
+    let (second, mut rest) = rest.split_at(third)?;
+    let chunks = [first, second, rest.first(third)?];
+    let start = &Barrier::new(chunks.len() + 1);
+    thread::scope(|scope| {
+        let writers: Vec<_> = (chunks.into_iter().zip(streams).zip(k..))
+            .map(|((mut chunk, stream), k)| {
+                scope.spawn(move || {
+                    start.wait();
+                    [!k, k].into_iter().try_for_each(|k| chunk.launch(add, stream, from, k))
+                })
+            })
+            .collect();
+        start.wait();
+        if watch {
+            from.read_on_host(true)?;
+        }
+        writers.into_iter().try_for_each(|writer| writer.join().unwrap())
+    })
+}
+
+impl Arrays {
+    fn index(&self, place: Place) -> usize {
+        place.array % self.0.len()
+    }
+
+    fn get(&mut self, place: Place) -> &mut Modelled {
+        let index = self.index(place);
+        &mut self.0[index]
+    }
+
+    fn is_on_card(&self, place: Place) -> bool {
+        self.0[self.index(place)].memory == Memory::Device
+    }
+
+    /// Makes room first, so that the new array can get the old one's block.
+    fn add(&mut self, make: impl FnOnce() -> Result<Modelled>) -> Checked {
+        if self.0.len() == MOST_ARRAYS {
+            self.remove(0);
+        }
+        self.0.push(make()?);
+        Ok(())
+    }
+
+    fn remove(&mut self, array: usize) {
+        if self.0.len() > 2 {
+            self.0.remove(array % self.0.len());
+        }
+    }
+
+    fn with(&mut self, place: Place, act: impl FnOnce(Piece) -> Checked) -> Checked {
+        act(self.get(place).at(place))
+    }
+
+    /// Pieces of two different arrays, cut to the same length.
+    fn with_two(&mut self, from: Place, to: Place, act: impl FnOnce(Piece, Piece) -> Checked) -> Checked {
+        let (source, target) = (self.index(from), self.index(to));
+        let target = if source == target { (target + 1) % self.0.len() } else { target };
+        let [source, target] = self.0.get_disjoint_mut([source, target])?;
+        let (mut from, mut to) = (source.at(from), target.at(to));
+        let len = from.len().min(to.len());
+        act(from.first(len)?, to.first(len)?)
+    }
+}
