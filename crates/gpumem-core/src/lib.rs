@@ -4,7 +4,7 @@
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
 // Each module uses only those before it:
-// error, wait, context, order, memory, code, transfer, device, then buffer, stream, module, driver.
+// sync, error, wait, context, order, memory, code, transfer, device, then buffer, stream, module, driver.
 mod buffer;
 mod code;
 mod context;
@@ -15,6 +15,7 @@ mod memory;
 mod module;
 mod order;
 mod stream;
+mod sync;
 mod transfer;
 mod wait;
 

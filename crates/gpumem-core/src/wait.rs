@@ -3,9 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use crate::error::{ErrorKind, Result};
+use crate::sync::{Mutex, MutexGuard};
 
 const SPIN: Duration = Duration::from_micros(100);
 /// A sleep overshoots by about 60 µs, so it starts only once that is a small part of the wait.

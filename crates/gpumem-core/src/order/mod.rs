@@ -15,6 +15,8 @@
 mod access;
 mod door;
 mod event;
+#[cfg(test)]
+mod interleavings;
 mod timeline;
 mod tracker;
 mod uses;

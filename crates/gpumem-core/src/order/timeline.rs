@@ -7,16 +7,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use gpumem_sys::*;
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::access::Footprint;
 use super::event::Event;
 use crate::context::{Context, Current, cuda};
 use crate::error::Result;
+use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::wait::Patience;
 
 /// One query frees this many events, so that recycling adds little to each operation.

@@ -11,15 +11,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-
-use parking_lot::Mutex;
 
 use super::access::{Claim, Footprint, Mode, WHOLE};
 use super::timeline::{Points, Timeline};
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{AtomicBool, AtomicU8, AtomicU64, Mutex};
 use crate::wait::Patience;
 
 /// [`FREE`], or the holder's [`Mode`].

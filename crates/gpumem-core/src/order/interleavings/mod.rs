@@ -1,0 +1,168 @@
+//! The ordering code under a model checker, which chooses when threads switch and work finishes.
+//!
+//! Most assertions are the [`referee`]'s, at every operation and every host lock. The checker itself
+//! reports deadlocks. The schedules are seeded, so a failure repeats.
+
+mod driver;
+mod referee;
+mod scene;
+
+use referee::Touch;
+use scene::{LEN, Scene, at_once, explore, or_refused, read, write};
+use shuttle::rand::{Rng, thread_rng};
+
+use super::Point;
+use crate::error::Result;
+use crate::wait::Patience::{Forever, Poll};
+
+const SCHEDULES: usize = 500;
+// Streams.
+const A: usize = 0;
+const B: usize = 1;
+const C: usize = 2;
+// Arrays.
+const X: usize = 0;
+const Y: usize = 1;
+
+#[test]
+fn opposite_argument_orders_neither_deadlock_nor_race() {
+    explore(SCHEDULES, |scene| {
+        let twice = |stream, touches: &[Touch]| (0..2).try_for_each(|_| scene.launch(stream, touches));
+        at_once(&[&|| twice(A, &[read(X), write(Y)]), &|| twice(B, &[read(Y), write(X)])]);
+        Ok(())
+    });
+}
+
+#[test]
+fn streams_that_ask_each_other_for_events_do_not_deadlock() {
+    explore(SCHEDULES, |scene| {
+        scene.launch(A, &[write(X)])?;
+        scene.launch(B, &[write(Y)])?;
+        at_once(&[&|| scene.launch(A, &[write(Y)]), &|| scene.launch(B, &[write(X)])]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_quiet_host_lock_and_an_operation_exclude_each_other() {
+    explore(SCHEDULES, |scene| {
+        at_once(&[&|| or_refused(scene.view(write(X), Forever)), &|| {
+            or_refused(scene.launch(A, &[read(X)]))
+        }]);
+        Ok(())
+    });
+}
+
+#[test]
+fn host_locks_exclude_each_other_with_and_without_the_mutex() {
+    explore(SCHEDULES, |scene| {
+        let twice = |touch: Touch| (0..2).try_for_each(|_| or_refused(scene.view(touch.clone(), Forever)));
+        at_once(&[&|| twice(write(X)), &|| twice(read(X)), &|| twice(write(X).only(1..2))]);
+        Ok(())
+    });
+}
+
+#[test]
+fn readers_never_refuse_each_other() {
+    explore(SCHEDULES, |scene| {
+        let view = || scene.view(read(X), Forever);
+        at_once(&[&view, &view, &|| scene.launch(A, &[read(X)])]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_repeat_does_not_slip_past_another_stream() {
+    explore(SCHEDULES, |scene| {
+        let repeat = || (0..3).try_for_each(|_| scene.launch(A, &[write(X)]));
+        at_once(&[&repeat, &|| scene.launch(B, &[read(X).only(0..2)])]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_repeat_does_not_slip_past_a_host_lock() {
+    explore(SCHEDULES, |scene| {
+        let repeat = || (0..3).try_for_each(|_| or_refused(scene.launch(A, &[write(X)])));
+        at_once(&[&repeat, &|| scene.view(read(X), Forever)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn only_its_holder_can_copy_under_a_host_lock() {
+    explore(SCHEDULES, |scene| {
+        let launch = |stream| or_refused(scene.launch(stream, &[write(X)]));
+        at_once(&[&|| scene.view_and_copy(write(X), A), &|| launch(A), &|| launch(B)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn synchronizing_finishes_what_every_thread_has_enqueued() {
+    explore(SCHEDULES, |scene| {
+        let job = |array| scene.launch(A, &[write(array)]).and_then(|()| scene.synchronize(A));
+        at_once(&[&|| job(X), &|| job(X), &|| job(Y)]);
+        assert_eq!(scene.driver.referee().unfinished(), 0);
+        Ok(())
+    });
+}
+
+/// An event that was recorded again would make its waiter wait for the held stream.
+#[test]
+fn an_event_is_not_recycled_under_a_waiter() {
+    explore(SCHEDULES, |scene| {
+        scene.launch(A, &[write(X)])?;
+        let recycle = || {
+            scene.synchronize(A)?;
+            scene.hold(A);
+            scene.launch(A, &[write(Y)])?;
+            Point::tail_of(&scene.streams[A]).map(drop)
+        };
+        let follow = || scene.launch(B, &[read(X)]).and_then(|()| scene.synchronize(B));
+        at_once(&[&recycle, &follow, &|| scene.view(read(X), Forever)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn order_holds_while_a_long_queue_recycles_its_events() {
+    explore(SCHEDULES / 100, |scene| {
+        let alternate = |stream| (0..400).try_for_each(|turn| scene.launch(stream, &[write(turn % 2)]));
+        at_once(&[&|| alternate(A), &|| alternate(B)]);
+        assert!(scene.driver.referee().reused_events > 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn any_mix_of_operations_and_host_locks_is_ordered() {
+    explore(2 * SCHEDULES, |scene| {
+        let job = || (0..3).try_for_each(|_| or_refused(do_anything(scene)));
+        at_once(&[&job, &job, &job]);
+        Ok(())
+    });
+}
+
+fn do_anything(scene: &Scene) -> Result<()> {
+    let stream = one_of([A, B, C]);
+    match thread_rng().gen_range(0..8) {
+        0..=2 => scene.launch(stream, &[any_touch()]),
+        3 => {
+            let touches = [any_touch(), any_touch()];
+            (0..2).try_for_each(|_| scene.launch(stream, &touches))
+        }
+        4 | 5 => scene.view(any_touch(), one_of([Poll, Forever])),
+        6 => scene.view_and_copy(any_touch(), stream),
+        _ => scene.synchronize(stream),
+    }
+}
+
+fn any_touch() -> Touch {
+    let array = one_of([X, X, Y]);
+    one_of([read(array), write(array)]).only(one_of([0..LEN, 0..LEN, 0..LEN, 0..2, 1..3, 2..LEN]))
+}
+
+fn one_of<T: Clone, const N: usize>(choices: [T; N]) -> T {
+    choices[thread_rng().gen_range(0..N)].clone()
+}
