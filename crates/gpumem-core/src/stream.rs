@@ -54,6 +54,13 @@ impl Stream {
         Ok(Buffer { allocation, device: self.device.clone() })
     }
 
+    /// Memory that will hold a copy of `from`.
+    pub fn allocate_clone(&self, kind: MemoryKind, from: Region) -> Result<Buffer> {
+        self.timeline.context.check_same(&from.tracker().context)?;
+        let buffer = self.allocate(kind, from.len())?;
+        self.copy(from, buffer.region()).map(|()| buffer)
+    }
+
     /// Repeats `element` over the region.
     pub fn fill(&self, to: Region, element: &[u8]) -> Result<()> {
         self.device.0.transfers.fill(&self.timeline, to, element)

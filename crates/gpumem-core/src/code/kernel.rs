@@ -81,6 +81,7 @@ impl Kernel {
         let Some(Checked { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes }) =
             shape.check(fixed, &self.limits)?
         else {
+            accesses.iter().try_for_each(|access| access.check_device(timeline))?;
             return self.context.check_usable();
         };
         let (pointers, extra) = (values.as_mut_ptr(), std::ptr::null_mut());

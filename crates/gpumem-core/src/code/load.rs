@@ -72,6 +72,7 @@ impl Loader {
         if !MAGIC.iter().any(|magic| image.starts_with(magic)) {
             return Err(ErrorKind::InvalidCode { log: "this is neither a cubin nor a fatbin".into() }.into());
         }
+        self.context.api.require(EntryPoint::cuFuncGetParamInfo)?;
         // The driver reads the headers in place, and `include_bytes!` does not align them.
         let mut aligned = vec![0_u64; image.len().div_ceil(8)];
         let aligned: &mut [u8] = bytemuck::cast_slice_mut(&mut aligned);

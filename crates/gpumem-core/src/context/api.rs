@@ -49,8 +49,14 @@ impl Api {
     pub(crate) fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
         if result == CUDA_SUCCESS {
             Ok(())
-        } else if self.table.provides(call) {
-            Err(ErrorKind::Driver { call: call.name(), code: result.0 }.into())
+        } else {
+            self.require(call).and(Err(ErrorKind::Driver { call: call.name(), code: result.0 }.into()))
+        }
+    }
+
+    pub(crate) fn require(&self, call: EntryPoint) -> Result<()> {
+        if self.table.provides(call) {
+            Ok(())
         } else {
             let needs = Version::of_driver(call.since());
             Err(ErrorKind::OldDriver { call: call.name(), needs, found: self.version }.into())

@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub(crate) struct Context {
-    api: Api,
+    pub(crate) api: Api,
     raw: CUcontext,
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,

@@ -20,7 +20,7 @@ pub(crate) fn submit(
     mut enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
 ) -> Result<u64> {
     for access in &*accesses {
-        timeline.context.check_same(&access.tracker.context)?;
+        access.check_device(timeline)?;
     }
     let current = &timeline.context.enter()?;
     let enqueue = &mut || enqueue(current, timeline.raw);

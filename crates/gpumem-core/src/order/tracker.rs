@@ -185,6 +185,11 @@ impl Tracker {
 }
 
 impl<'a> Access<'a> {
+    #[inline]
+    pub(crate) fn check_device(&self, timeline: &Timeline) -> Result<()> {
+        timeline.context.check_same(&self.tracker.context)
+    }
+
     /// Makes this the own use of that lock's holder.
     pub(crate) fn under(self, lock: Option<&'a HostLock>) -> Self {
         Self {

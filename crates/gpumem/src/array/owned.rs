@@ -93,8 +93,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// # Errors
     /// As for [`unfilled`](Self::unfilled).
     pub fn from_array(stream: &Stream, from: &Slice<T>) -> Result<Self> {
-        let mut array = Self::unfilled(stream, from.len())?;
-        array.copy_from(stream, from).map(|()| array)
+        Self::allocated(stream.0.allocate_clone(K::KIND, from.region()))
     }
 
     /// Allocates a copy in the same kind of memory.

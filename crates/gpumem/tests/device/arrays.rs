@@ -125,7 +125,11 @@ fn empty_arrays_do_everything<K: Kind>() -> Result<()> {
 }
 
 fn a_forgotten_host_view_keeps_its_range_locked<K: Kind>() -> Result<()> {
-    let Rig { a, .. } = &Rig::new()?;
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    if K::KIND == MemoryKind::Device {
+        // The view owns a pinned copy.
+        rig.allow_leaks();
+    }
     let mut array = Array::<u32, K>::ones(a, 8)?;
     std::mem::forget(array.slice(..4).into_host()?);
     fails!(array.fill(a, 2), ErrorKind::Locked);

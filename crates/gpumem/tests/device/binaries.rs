@@ -1,4 +1,4 @@
-//! Cubins and fatbins, made here by nvcc from our headers. These need nvcc on the path.
+//! Cubins and fatbins, made here by nvcc from our headers.
 
 use std::fs;
 use std::process::Command;
@@ -27,6 +27,7 @@ fn nvcc(gpu: &Device, output: &str) -> std::io::Result<Vec<u8>> {
 }
 
 #[test]
+#[ignore = "needs a card and nvcc"]
 fn cubins_and_fatbins_have_the_same_checked_kernels_as_ptx() -> Result<()> {
     let Rig { a, gpu, module: from_ptx, .. } = &Rig::new()?;
     for output in ["--cubin", "--fatbin"] {

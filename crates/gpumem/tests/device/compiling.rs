@@ -1,4 +1,4 @@
-//! CUDA source at run time. These need NVRTC.
+//! CUDA source at run time.
 
 use crate::support::*;
 
@@ -9,6 +9,7 @@ extern "C" __global__ void offset(gpumem::InOut<int> x) {
 }"#;
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn source_compiles_with_the_header_and_options() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::new()?;
     let mut x = DeviceArray::from_slice(a, &[1, 2])?;
@@ -25,6 +26,7 @@ fn source_compiles_with_the_header_and_options() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn an_error_carries_the_compilers_log() -> Result<()> {
     let Rig { gpu, .. } = &Rig::new()?;
     let message = fails!(gpu.compile(SOURCE), ErrorKind::InvalidCode { .. });

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 #[test]
+#[ignore = "needs a card's size"]
 fn four_gibibytes_are_right_around_both_boundaries() -> Result<()> {
     const LEN: usize = (1 << 32) + 17;
     let Rig { a, b, .. } = &Rig::new()?;

@@ -45,6 +45,7 @@ fn threads_that_name_arrays_in_opposite_orders_do_not_deadlock() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs NVIDIA's driver"]
 fn the_callers_context_is_left_as_it_was() -> Result<()> {
     use gpumem_sys::{CUDA_SUCCESS, CUcontext, DriverApi, Libcuda};
 

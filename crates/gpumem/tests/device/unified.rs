@@ -28,11 +28,13 @@ fn prefetching_and_advice_leave_results_alone() -> Result<()> {
 
 #[test]
 fn advice_does_not_pass_to_the_next_array() -> Result<()> {
-    let Rig { a, .. } = &Rig::new()?;
+    let Rig { a, gpu, .. } = &Rig::new()?;
     let advised = UnifiedArray::<u8>::unfilled(a, MIB)?;
     advised.advise(.., Advice::ReadMostly(true))?;
     let address = advised.device_address();
     drop(advised);
-    assert_ne!(UnifiedArray::<u8>::unfilled(a, MIB)?.device_address(), address);
+    // Where unified arrays are mapped, there was no advice to inherit.
+let is_reused = UnifiedArray::<u8>::unfilled(a, MIB)?.device_address() == address;
+assert_eq!(is_reused, !gpu.info().concurrent_managed_access);
     Ok(())
 }

@@ -17,9 +17,7 @@ const EXAMPLES_PER_WORD: usize = 4;
 
 type Rows = Vec<Vec<u32>>;
 
-fn simulated() -> Result<Device> {
-    Device::open(0)
-}
+
 
 pub struct Case {
     kernel: &'static str,
@@ -50,7 +48,7 @@ impl Case {
         let rig = Rig::new()?;
         let inputs = random_inputs(LAUNCHES_AGAINST_THE_SIMULATOR);
         let expected = self.run(&rig.gpu, &inputs)?;
-        self.assert_agree(&inputs, ("simulator", self.run(&simulated()?, &inputs)?), ("card", expected));
+        self.assert_agree(&inputs, ("simulator", self.run(&Rig::simulated(sim::Profile::default())?.gpu, &inputs)?), ("card", expected));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ mod rig;
 
 pub use gpumem::kind::Kind;
 pub use gpumem::*;
-pub use process::in_own_process;
+pub use process::*;
 pub use rig::{PTX, Rig};
 
 pub const MIB: usize = 1 << 20;

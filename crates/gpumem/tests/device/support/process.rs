@@ -5,9 +5,13 @@ use std::process::Command;
 
 const MARK: &str = "GPUMEM_TEST_CHILD";
 
+pub fn is_own_process() -> bool {
+    env::var_os(MARK).is_some()
+}
+
 /// Runs the calling test again in a new process with these variables, and only there calls `test`.
 pub fn in_own_process(variables: &[(&str, &str)], test: impl FnOnce() -> gpumem::Result<()>) {
-    if env::var_os(MARK).is_some() {
+    if is_own_process() {
         return test().unwrap();
     }
     let closure = std::any::type_name_of_val(&test);

@@ -1,8 +1,11 @@
 //! A device with three streams and the common kernels.
 
+use std::env;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use gpumem::sim::{FindingKind, Profile, Simulator};
 use gpumem::*;
 
 use super::gate::Gate;
@@ -17,20 +20,50 @@ pub struct Rig {
     pub module: Module,
     /// `y[i] = x[i] + k`
     pub add: Kernel<(In<u32>, InOut<u32>, u32)>,
-    _card: MutexGuard<'static, ()>,
+    /// Last, so that it is dropped after all that came from it.
+    machine: Machine,
+}
+
+struct Machine {
+    simulator: Option<Simulator>,
+    may_leak: AtomicBool,
+    _card: Option<MutexGuard<'static, ()>>,
 }
 
 impl Rig {
-    /// Has the device to itself, with empty caches.
+    /// Has a device to itself, with empty caches: the card under `GPUMEM_DRIVER=cuda`, and otherwise
+    /// a simulator, which must have caught nothing by the time this is dropped.
     pub fn new() -> Result<Self> {
         static CARD: Mutex<()> = Mutex::new(());
-        let _card = CARD.lock().unwrap_or_else(PoisonError::into_inner);
-        let gpu = Device::open(0)?;
+        if env::var_os("GPUMEM_DRIVER").is_some_and(|driver| driver == "cuda") {
+            let _card = Some(CARD.lock().unwrap_or_else(PoisonError::into_inner));
+            return Self::on(Device::open(0)?, Machine { simulator: None, may_leak: false.into(), _card });
+        }
+        let least = Profile::default().memory_pools(false).concurrent_managed_access(false).driver_version(12, 0);
+        Self::simulated(if env::var_os("GPUMEM_TEST_LEAST_DEVICE").is_some() { least } else { Profile::default() })
+    }
+
+    pub fn simulated(profile: Profile) -> Result<Self> {
+        let simulator = Simulator::new(profile);
+        Self::on(simulator.open(0)?, Machine { simulator: Some(simulator), may_leak: false.into(), _card: None })
+    }
+
+    fn on(gpu: Device, machine: Machine) -> Result<Self> {
         gpu.trim()?;
         let module = gpu.load(PTX)?;
         // SAFETY: it has this signature, and checks every index.
         let add = unsafe { module.kernel("add") }?;
-        Ok(Self { a: gpu.stream()?, b: gpu.stream()?, c: gpu.stream()?, gpu, module, add, _card })
+        Ok(Self { a: gpu.stream()?, b: gpu.stream()?, c: gpu.stream()?, gpu, module, add, machine })
+    }
+
+    #[allow(dead_code, reason = "only the tests that need the controls use it")]
+    pub fn simulator(&self) -> &Simulator {
+        self.machine.simulator.as_ref().expect("the rig is simulated")
+    }
+
+    /// For tests that forget what owns memory, or make a call fail that would have freed some.
+    pub fn allow_leaks(&self) {
+        self.machine.may_leak.store(true, Ordering::Relaxed);
     }
 
     /// Stops a stream until the gate is opened.
@@ -41,5 +74,15 @@ impl Rig {
     /// Delays a stream for long enough that whatever fails to wait for it overtakes it.
     pub fn stall(&self, stream: &Stream) -> Result<()> {
         Gate::new(&self.module, stream, Duration::from_millis(30)).map(Gate::leave_shut)
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if let Some(simulator) = self.simulator.take().filter(|_| !std::thread::panicking()) {
+            let mut findings = simulator.finish();
+            findings.retain(|finding| finding.kind != FindingKind::Leak || !*self.may_leak.get_mut());
+            assert_eq!(findings, []);
+        }
     }
 }

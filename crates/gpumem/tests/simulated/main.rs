@@ -1,0 +1,12 @@
+//! The tests that need a simulator's controls, or no driver at all.
+
+mod catches;
+mod choosing;
+mod costs;
+mod failures;
+#[cfg(target_os = "linux")]
+mod loading;
+mod profiles;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]
+#[path = "../device/support/mod.rs"]
+mod support;
