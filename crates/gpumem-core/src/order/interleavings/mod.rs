@@ -63,6 +63,15 @@ fn host_locks_exclude_each_other_with_and_without_the_mutex() {
 }
 
 #[test]
+fn a_whole_lock_that_comes_and_goes_does_not_hide_a_partial_one() {
+    explore(SCHEDULES, |scene| {
+        let whole = || scene.view(read(X), Forever).and_then(|()| or_refused(scene.view(write(X), Forever)));
+        at_once(&[&whole, &|| or_refused(scene.view(read(X).only(1..2), Forever))]);
+        Ok(())
+    });
+}
+
+#[test]
 fn readers_never_refuse_each_other() {
     explore(SCHEDULES, |scene| {
         let view = || scene.view(read(X), Forever);
