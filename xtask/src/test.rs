@@ -3,5 +3,14 @@
 use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
-    Ok(cmd!(shell, "cargo test").run()?)
+    cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?;
+    let _simulated = shell.push_env("GPUMEM_DRIVER", "sim");
+    // The kernels' results do not depend on the kind of device.
+    let again = cmd!(shell, "cargo test --test device -- --quiet --skip conformance::");
+    again.env("GPUMEM_TEST_LEAST_DEVICE", "").run()?;
+    for example in shell.read_dir("crates/gpumem/examples")? {
+        let name = example.file_stem().unwrap_or_default();
+        cmd!(shell, "cargo run --quiet --example {name}").run()?;
+    }
+    Ok(())
 }

@@ -14,6 +14,7 @@ const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --track-stream-ord
 const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
     ("a_missing_compiler", "it starts a child process, which hangs under the sanitizer"),
+    ("random_programs::", "they hold one stream while others work, and the sanitizer runs one kernel at a time"),
     ("faults::", "they fault on purpose"),
     ("rejected_by_the_driver", "they make a driver call fail on purpose, which the sanitizer reports"),
     (
