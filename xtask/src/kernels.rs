@@ -6,7 +6,12 @@ use anyhow::{Context, Result, ensure};
 use gpumem_sys::nvrtc::Nvrtc;
 use xshell::{Shell, cmd};
 
-const FOLDERS: &[&str] = &["kernels/cuda", "crates/gpumem/tests/device/cuda", "crates/gpumem/tests/simulated/cuda", "crates/gpumem-bench/cuda"];
+const FOLDERS: &[&str] = &[
+    "kernels/cuda",
+    "crates/gpumem/tests/device/cuda",
+    "crates/gpumem/tests/simulated/cuda",
+    "crates/gpumem-bench/cuda",
+];
 /// This release's output is reproducible, and every driver from CUDA 12.0 on accepts it.
 const NVRTC_WHEEL: &str = "nvidia-cuda-nvrtc-cu12==12.0.140";
 const NVRTC_OPTIONS: &[&str] = &["--gpu-architecture=compute_70", "--std=c++17", "--fmad=false"];

@@ -14,7 +14,10 @@ const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --track-stream-ord
 const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
     ("a_missing_compiler", "it starts a child process, which hangs under the sanitizer"),
-    ("random_programs::", "they hold one stream while others work, and the sanitizer runs one kernel at a time"),
+    (
+        "random_programs::",
+        "they hold one stream while others work, and the sanitizer runs one kernel at a time",
+    ),
     ("faults::", "they fault on purpose"),
     ("rejected_by_the_driver", "they make a driver call fail on purpose, which the sanitizer reports"),
     (
@@ -45,7 +48,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 
 fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
     // With this variable set, nothing falls back to the simulator.
-let mut script = format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} under= skips=\n");
+    let mut script = format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} under= skips=\n");
     script += "if [ \"${1-}\" = --sanitize ]; then sanitize=true; shift; fi\n";
     writeln!(script, "if $sanitize; then\n    under='{SANITIZER}'")?;
     for (part, reason) in NOT_SANITIZED {

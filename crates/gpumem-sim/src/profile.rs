@@ -76,7 +76,8 @@ impl Profile {
     }
 
     pub(crate) fn version_number(&self) -> i32 {
-        (self.driver_version.0.saturating_mul(1000).saturating_add(self.driver_version.1.saturating_mul(10))) as i32
+        (self.driver_version.0.saturating_mul(1000).saturating_add(self.driver_version.1.saturating_mul(10)))
+            as i32
     }
 
     pub(crate) fn provides(&self, entry: EntryPoint) -> bool {

@@ -69,7 +69,9 @@ impl Simulator {
         let mut machine = self.0.shared.machine.lock();
         for device in 0..machine.devices.len() {
             // A fault ends the work too, and the program has its own way to learn of that.
-            let _ = self.0.shared.wait_until(&mut machine, ("the end of the test", device), |machine| machine.unfinished(device).next().is_none());
+            let _ = self.0.shared.wait_until(&mut machine, ("the end of the test", device), |machine| {
+                machine.unfinished(device).next().is_none()
+            });
         }
     }
 

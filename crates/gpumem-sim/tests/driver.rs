@@ -49,7 +49,8 @@ struct Driver {
 
 impl Driver {
     fn new() -> Self {
-        let simulator = Simulator::new(Profile::default().devices(2).deadlock_after(Duration::from_millis(300)));
+        let simulator =
+            Simulator::new(Profile::default().devices(2).deadlock_after(Duration::from_millis(300)));
         let (stream, module) = Default::default();
         let mut driver = Self { api: simulator.table(), simulator, stream, module, on_card: 0, pinned: 0 };
         assert_eq!(call!(driver, cuInit(0)), CUDA_SUCCESS);
@@ -67,15 +68,22 @@ impl Driver {
     }
 
     fn launch(&self, name: &CStr, stream: CUstream) -> CUresult {
-        let (function, mut out) = (make!(self, cuModuleGetFunction(_, self.module, name.as_ptr())), self.pinned);
+        let (function, mut out) =
+            (make!(self, cuModuleGetFunction(_, self.module, name.as_ptr())), self.pinned);
         let mut parameters = [(&raw mut out).cast()];
-        call!(self, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), null_mut()))
+        call!(
+            self,
+            cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), null_mut())
+        )
     }
 
     #[track_caller]
     fn assert_found(&self, kind: FindingKind, part: &str) {
         let findings = self.simulator.take_findings();
-        assert!(matches!(&findings[..], [only] if only.kind == kind && only.message.contains(part)), "{findings:?}");
+        assert!(
+            matches!(&findings[..], [only] if only.kind == kind && only.message.contains(part)),
+            "{findings:?}"
+        );
     }
 }
 
@@ -93,9 +101,15 @@ fn a_call_needs_its_own_context() {
 #[test]
 fn a_dead_handle_and_a_second_free_are_refused() {
     let driver = Driver::new();
-    assert_eq!([(); 2].map(|()| call!(driver, cuMemFree_v2(driver.on_card))), [CUDA_SUCCESS, CUDA_ERROR_INVALID_HANDLE]);
+    assert_eq!(
+        [(); 2].map(|()| call!(driver, cuMemFree_v2(driver.on_card))),
+        [CUDA_SUCCESS, CUDA_ERROR_INVALID_HANDLE]
+    );
     driver.assert_found(FindingKind::Misuse, "an allocation that is not alive");
-    assert_eq!([(); 2].map(|()| call!(driver, cuStreamDestroy_v2(driver.stream))), [CUDA_SUCCESS, CUDA_ERROR_INVALID_HANDLE]);
+    assert_eq!(
+        [(); 2].map(|()| call!(driver, cuStreamDestroy_v2(driver.stream))),
+        [CUDA_SUCCESS, CUDA_ERROR_INVALID_HANDLE]
+    );
     driver.assert_found(FindingKind::Misuse, "a stream that is not alive");
 }
 
@@ -107,11 +121,17 @@ fn device_addresses_are_beyond_any_that_a_cpu_can_map() {
 #[test]
 fn the_host_cannot_copy_from_the_device_heap() {
     let driver = Driver::new();
-    assert_eq!([driver.launch(c"allocate", driver.stream), call!(driver, cuStreamSynchronize(driver.stream))], [CUDA_SUCCESS; 2]);
+    assert_eq!(
+        [driver.launch(c"allocate", driver.stream), call!(driver, cuStreamSynchronize(driver.stream))],
+        [CUDA_SUCCESS; 2]
+    );
     // SAFETY: the memory is pinned and idle.
     let block = unsafe { (driver.pinned as *const u64).read() };
     assert_ne!(block, 0);
-    assert_eq!(call!(driver, cuMemcpyAsync(driver.pinned, block, 8, driver.stream)), CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(
+        call!(driver, cuMemcpyAsync(driver.pinned, block, 8, driver.stream)),
+        CUDA_ERROR_INVALID_VALUE
+    );
 }
 
 #[test]
@@ -131,7 +151,12 @@ fn the_calls_that_wait_on_a_card_wait_here() {
         |driver| call!(driver, cuMemFree_v2(driver.on_card)),
         |driver| call!(driver, cuMemFreeHost(driver.pinned as *mut _)),
         |driver| call!(driver, cuModuleUnload(driver.module)),
-        |driver| call!(driver, cuModuleLoadDataEx(&mut CUmodule::default(), PTX.as_ptr().cast(), 0, null_mut(), null_mut())),
+        |driver| {
+            call!(
+                driver,
+                cuModuleLoadDataEx(&mut CUmodule::default(), PTX.as_ptr().cast(), 0, null_mut(), null_mut())
+            )
+        },
         |driver| {
             let mut bytes = [0_u8; 8];
             assert_eq!(call!(driver, cuMemHostRegister_v2(bytes.as_mut_ptr().cast(), 8, 0)), CUDA_SUCCESS);
@@ -163,7 +188,12 @@ fn a_waiting_free_holds_up_another_threads_launch() {
             call!(driver, cuMemFree_v2(driver.on_card))
         });
         // Launches that went on would be progress, and would keep the deadlock from being seen.
-        let launch = || [call!(driver, cuMemsetD8Async(driver.pinned, 0, 1, other)), call!(driver, cuStreamSynchronize(other))];
+        let launch = || {
+            [
+                call!(driver, cuMemsetD8Async(driver.pinned, 0, 1, other)),
+                call!(driver, cuStreamSynchronize(other)),
+            ]
+        };
         let stuck = (0..100_000).map(|_| launch()[0]).find(|&result| result != CUDA_SUCCESS);
         assert_eq!(stuck, Some(CUDA_ERROR_LAUNCH_TIMEOUT));
     });

@@ -61,7 +61,8 @@ impl Simulator {
     pub fn hold(&self, stream: &Stream) -> Result<Hold> {
         let is_ours = self.driver.get().is_some_and(|driver| driver.has(stream.0.device()));
         // SAFETY: a hold uses no memory.
-        let hold = if is_ours { unsafe { stream.0.with_raw(|raw| self.machine.hold(raw)) } } else { Ok(None) };
+        let hold =
+            if is_ours { unsafe { stream.0.with_raw(|raw| self.machine.hold(raw)) } } else { Ok(None) };
         let problem = "the stream belongs to another driver";
         hold.and_then(|hold| Ok(hold.ok_or(ErrorKind::InvalidInput { problem })?)).doing("holding a stream")
     }

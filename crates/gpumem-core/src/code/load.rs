@@ -97,10 +97,12 @@ impl Loader {
         }
         // SAFETY: NVRTC has just made this cubin from that PTX.
         match unsafe { self.load(&compiled.cubin, Some(&compiled.ptx)) } {
-// Not every driver runs machine code.
-Err(error) if matches!(error.kind(), ErrorKind::InvalidCode { .. }) => self.load_ptx(&compiled.ptx),
-outcome => outcome,
-}
+            // Not every driver runs machine code.
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidCode { .. }) => {
+                self.load_ptx(&compiled.ptx)
+            }
+            outcome => outcome,
+        }
     }
 
     fn compiler(&self) -> Result<&Nvrtc> {

@@ -132,7 +132,11 @@ impl Context {
         let first = self.fault.get_or_init(|| {
             // SAFETY: the address is null, or that of our report, which lives as long as we do.
             let report = unsafe { (self.bounds_report as *const BoundsReport).as_ref() };
-            ErrorKind::Fault { code: result.0, out_of_bounds: report.and_then(BoundsReport::read), detail: self.table().explain_fault(self.device) }
+            ErrorKind::Fault {
+                code: result.0,
+                out_of_bounds: report.and_then(BoundsReport::read),
+                detail: self.table().explain_fault(self.device),
+            }
         });
         Err(Error::from(first.clone()))
     }

@@ -40,9 +40,19 @@ impl Call<'_> {
     /// The device whose context is current, if it is still alive.
     pub(super) fn current(&mut self) -> Outcome<usize> {
         match self.context_stack().last().copied() {
-            Some(device) if self.machine.devices[device].retained > 0 => self.machine.check_alive(device).map(|()| device),
-            Some(_) => self.refuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, FindingKind::Misuse, "was called in a released context"),
-            None => self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "was called with no context current"),
+            Some(device) if self.machine.devices[device].retained > 0 => {
+                self.machine.check_alive(device).map(|()| device)
+            }
+            Some(_) => self.refuse(
+                CUDA_ERROR_CONTEXT_IS_DESTROYED,
+                FindingKind::Misuse,
+                "was called in a released context",
+            ),
+            None => self.refuse(
+                CUDA_ERROR_INVALID_CONTEXT,
+                FindingKind::Misuse,
+                "was called with no context current",
+            ),
         }
     }
 
@@ -52,15 +62,25 @@ impl Call<'_> {
         match owner {
             Some(owner) if owner == device => Ok(device),
             Some(owner) => {
-                let why = format!("was given {what} of device {owner} while device {device}'s context is current");
+                let why =
+                    format!("was given {what} of device {owner} while device {device}'s context is current");
                 self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, &why)
             }
-            None => self.refuse(CUDA_ERROR_INVALID_HANDLE, FindingKind::Misuse, &format!("was given {what} that is not alive")),
+            None => self.refuse(
+                CUDA_ERROR_INVALID_HANDLE,
+                FindingKind::Misuse,
+                &format!("was given {what} that is not alive"),
+            ),
         }
     }
 
     pub(super) fn own_stream(&mut self, stream: Handle) -> Outcome<usize> {
-        let owner = self.machine.streams.get(&stream).filter(|stream| !stream.is_destroyed).map(|stream| stream.device);
+        let owner = self
+            .machine
+            .streams
+            .get(&stream)
+            .filter(|stream| !stream.is_destroyed)
+            .map(|stream| stream.device);
         self.own("a stream", owner)
     }
 
@@ -68,7 +88,9 @@ impl Call<'_> {
     pub(super) fn enqueue(&mut self, stream: Handle, name: &str, work: Work) -> Outcome<Tick> {
         let device = self.own_stream(stream)?;
         if work.is_launch() {
-            let has_room = |machine: &Machine| machine.streams.get(&stream).is_none_or(|stream| stream.launches < QUEUE_DEPTH);
+            let has_room = |machine: &Machine| {
+                machine.streams.get(&stream).is_none_or(|stream| stream.launches < QUEUE_DEPTH)
+            };
             self.wait_until(device, |machine| machine.devices[device].stoppers == 0 && has_room(machine))?;
             self.own_stream(stream)?;
         }

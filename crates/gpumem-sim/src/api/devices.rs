@@ -16,7 +16,10 @@ pub(super) const MAX_SHARED_BYTES: usize = 64 << 10;
 
 impl Call<'_> {
     fn device(&self, device: CUdevice) -> Outcome<usize> {
-        usize::try_from(device).ok().filter(|&device| device < self.machine.devices.len()).ok_or(CUDA_ERROR_INVALID_DEVICE)
+        usize::try_from(device)
+            .ok()
+            .filter(|&device| device < self.machine.devices.len())
+            .ok_or(CUDA_ERROR_INVALID_DEVICE)
     }
 
     pub(super) fn cuInit(&mut self, _flags: u32) -> Outcome {
@@ -43,7 +46,12 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub(super) fn cuDeviceGetAttribute(&mut self, value: Pointer<i32>, attribute: u32, device: CUdevice) -> Outcome {
+    pub(super) fn cuDeviceGetAttribute(
+        &mut self,
+        value: Pointer<i32>,
+        attribute: u32,
+        device: CUdevice,
+    ) -> Outcome {
         self.device(device)?;
         let profile = &self.machine.profile;
         let answer = match attribute {
@@ -72,7 +80,11 @@ impl Call<'_> {
     }
 
     /// A context's handle is its device's number plus one.
-    pub(super) fn cuDevicePrimaryCtxRetain(&mut self, context: Pointer<CUcontext>, device: CUdevice) -> Outcome {
+    pub(super) fn cuDevicePrimaryCtxRetain(
+        &mut self,
+        context: Pointer<CUcontext>,
+        device: CUdevice,
+    ) -> Outcome {
         let device = self.device(device)?;
         self.machine.devices[device].retained += 1;
         context.set(CUcontext(opaque(device as u64 + 1)))
@@ -81,7 +93,11 @@ impl Call<'_> {
     pub(super) fn cuDevicePrimaryCtxRelease_v2(&mut self, device: CUdevice) -> Outcome {
         let device = self.device(device)?;
         let Some(retained) = self.machine.devices[device].retained.checked_sub(1) else {
-            return self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "released a context too often");
+            return self.refuse(
+                CUDA_ERROR_INVALID_CONTEXT,
+                FindingKind::Misuse,
+                "released a context too often",
+            );
         };
         self.machine.devices[device].retained = retained;
         Ok(())
@@ -94,7 +110,11 @@ impl Call<'_> {
     pub(super) fn cuCtxPushCurrent_v2(&mut self, context: u64) -> Outcome {
         let device = (context as usize).wrapping_sub(1);
         if self.machine.devices.get(device).is_none_or(|device| device.retained == 0) {
-            return self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "was given a context that is not alive");
+            return self.refuse(
+                CUDA_ERROR_INVALID_CONTEXT,
+                FindingKind::Misuse,
+                "was given a context that is not alive",
+            );
         }
         self.context_stack().push(device);
         Ok(())
@@ -103,14 +123,19 @@ impl Call<'_> {
     pub(super) fn cuCtxPopCurrent_v2(&mut self, context: Pointer<CUcontext>) -> Outcome {
         match self.context_stack().pop() {
             Some(device) => context.set(CUcontext(opaque(device as u64 + 1))).or(Ok(())),
-            None => self.refuse(CUDA_ERROR_INVALID_CONTEXT, FindingKind::Misuse, "was called with no context current"),
+            None => self.refuse(
+                CUDA_ERROR_INVALID_CONTEXT,
+                FindingKind::Misuse,
+                "was called with no context current",
+            ),
         }
     }
 
     pub(super) fn cuCtxSynchronize(&mut self) -> Outcome {
         let device = self.current()?;
         let streams = self.machine.streams.values().filter(|stream| stream.device == device);
-        let (tails, clocks): (Vec<_>, Vec<_>) = streams.map(|stream| (stream.tail(), stream.clock.clone())).unzip();
+        let (tails, clocks): (Vec<_>, Vec<_>) =
+            streams.map(|stream| (stream.tail(), stream.clock.clone())).unzip();
         self.wait_until(device, |machine| tails.iter().all(|&tail| machine.executed.includes(tail)))?;
         let retired = self.machine.devices[device].retired_streams.clone();
         clocks.iter().chain([&retired]).for_each(|clock| self.machine.known_to_host.join(clock));

@@ -36,8 +36,11 @@ impl Call<'_> {
 
     /// Frees one of these kinds, after waiting for all work as the real calls do.
     fn free(&mut self, address: u64, kinds: &[Kind]) -> Outcome {
-        let allocation = self.machine.memory.at(address).filter(|allocation| kinds.contains(&allocation.kind));
-        let found = allocation.map(|allocation| (allocation.device, if allocation.kind == Kind::Device { allocation.len } else { 0 }));
+        let allocation =
+            self.machine.memory.at(address).filter(|allocation| kinds.contains(&allocation.kind));
+        let found = allocation.map(|allocation| {
+            (allocation.device, if allocation.kind == Kind::Device { allocation.len } else { 0 })
+        });
         let device = self.own("an allocation", found.map(|found| found.0))?;
         self.stop_device(device)?;
         self.machine.devices[device].memory_in_use -= found.map_or(0, |found| found.1);
@@ -57,7 +60,12 @@ impl Call<'_> {
         self.free(address, &[Kind::Device, Kind::Managed])
     }
 
-    pub(super) fn cuMemHostAlloc(&mut self, pointer: Pointer<*mut c_void>, bytes: usize, _flags: u32) -> Outcome {
+    pub(super) fn cuMemHostAlloc(
+        &mut self,
+        pointer: Pointer<*mut c_void>,
+        bytes: usize,
+        _flags: u32,
+    ) -> Outcome {
         pointer.set(self.allocate(Kind::Pinned, bytes, 0)? as *mut c_void)
     }
 
@@ -67,7 +75,11 @@ impl Call<'_> {
 
     /// The device address of a host address, if any of these bytes are pinned.
     fn pinned_at(&self, host: u64, bytes: usize) -> Option<u64> {
-        let mut pinned = self.machine.memory.live().filter(|allocation| matches!(allocation.kind, Kind::Pinned | Kind::Registered));
+        let mut pinned = self
+            .machine
+            .memory
+            .live()
+            .filter(|allocation| matches!(allocation.kind, Kind::Pinned | Kind::Registered));
         pinned.find_map(|allocation| {
             let first = allocation.bytes.as_ptr() as u64;
             let overlaps = first < host + bytes as u64 && host < first + allocation.len as u64;
@@ -75,9 +87,15 @@ impl Call<'_> {
         })
     }
 
-    pub(super) fn cuMemHostRegister_v2(&mut self, pointer: Pointer<c_void>, bytes: usize, _flags: u32) -> Outcome {
+    pub(super) fn cuMemHostRegister_v2(
+        &mut self,
+        pointer: Pointer<c_void>,
+        bytes: usize,
+        _flags: u32,
+    ) -> Outcome {
         let device = self.current()?;
-        let start = NonNull::new(pointer.raw().cast()).filter(|_| bytes > 0).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        let start =
+            NonNull::new(pointer.raw().cast()).filter(|_| bytes > 0).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         if self.pinned_at(pointer.raw() as u64, bytes).is_some() {
             return Err(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         }
@@ -91,7 +109,12 @@ impl Call<'_> {
         self.free(address, &[Kind::Registered])
     }
 
-    pub(super) fn cuMemHostGetDevicePointer_v2(&mut self, address: Pointer<u64>, pointer: Pointer<c_void>, _flags: u32) -> Outcome {
+    pub(super) fn cuMemHostGetDevicePointer_v2(
+        &mut self,
+        address: Pointer<u64>,
+        pointer: Pointer<c_void>,
+        _flags: u32,
+    ) -> Outcome {
         self.current()?;
         address.set(self.pinned_at(pointer.raw() as u64, 1).ok_or(CUDA_ERROR_INVALID_VALUE)?)
     }
@@ -101,7 +124,11 @@ impl Call<'_> {
         Ok(checked(&mut self.machine.pools, pool))
     }
 
-    pub(super) fn cuMemPoolCreate(&mut self, pool: Pointer<CUmemoryPool>, _properties: Pointer<CUmemPoolProps>) -> Outcome {
+    pub(super) fn cuMemPoolCreate(
+        &mut self,
+        pool: Pointer<CUmemoryPool>,
+        _properties: Pointer<CUmemPoolProps>,
+    ) -> Outcome {
         let (device, handle) = (self.current()?, self.machine.new_handle());
         if !self.machine.profile.memory_pools {
             return Err(CUDA_ERROR_NOT_SUPPORTED);
@@ -117,11 +144,21 @@ impl Call<'_> {
     }
 
     /// Our pools always keep their memory and never add waits, which is all that gpumem sets.
-    pub(super) fn cuMemPoolSetAttribute(&mut self, pool: Handle, _attribute: u32, _value: Pointer<c_void>) -> Outcome {
+    pub(super) fn cuMemPoolSetAttribute(
+        &mut self,
+        pool: Handle,
+        _attribute: u32,
+        _value: Pointer<c_void>,
+    ) -> Outcome {
         self.own_pool(pool).map(drop)
     }
 
-    pub(super) fn cuMemPoolGetAttribute(&mut self, pool: Handle, attribute: u32, value: Pointer<c_void>) -> Outcome {
+    pub(super) fn cuMemPoolGetAttribute(
+        &mut self,
+        pool: Handle,
+        attribute: u32,
+        value: Pointer<c_void>,
+    ) -> Outcome {
         let pool = self.own_pool(pool)?;
         let bytes = match attribute {
             CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => pool.reserved,
@@ -141,7 +178,13 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub(super) fn cuMemAllocFromPoolAsync(&mut self, address: Pointer<u64>, bytes: usize, pool: Handle, stream: Handle) -> Outcome {
+    pub(super) fn cuMemAllocFromPoolAsync(
+        &mut self,
+        address: Pointer<u64>,
+        bytes: usize,
+        pool: Handle,
+        stream: Handle,
+    ) -> Outcome {
         self.own_stream(stream)?;
         let growth = self.own_pool(pool).map(|pool| bytes.saturating_sub(pool.reserved - pool.used))?;
         let start = self.allocate(Kind::Pooled { pool }, bytes, growth)?;
@@ -152,9 +195,14 @@ impl Call<'_> {
     }
 
     pub(super) fn cuMemFreeAsync(&mut self, address: u64, stream: Handle) -> Outcome {
-        let Some((&Kind::Pooled { pool }, bytes)) = self.machine.memory.at(address).map(|allocation| (&allocation.kind, allocation.len))
+        let Some((&Kind::Pooled { pool }, bytes)) =
+            self.machine.memory.at(address).map(|allocation| (&allocation.kind, allocation.len))
         else {
-            return self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::Misuse, "was given no live allocation from a pool");
+            return self.refuse(
+                CUDA_ERROR_INVALID_VALUE,
+                FindingKind::Misuse,
+                "was given no live allocation from a pool",
+            );
         };
         self.enqueue(stream, "its release", Work::Free(address))?;
         if let Some(pool) = self.machine.pools.get_mut(&pool) {

@@ -26,8 +26,14 @@ impl Call<'_> {
         let device = self.current()?;
         // SAFETY: the caller passes `count` options and values, among them a log and its size together.
         let reject = |result, why: &str| unsafe {
-            let value_of = |wanted| (0..count as usize).find(|&at| *options.raw().add(at) == wanted).map(|at| *values.raw().add(at));
-            if let Some((log, size)) = value_of(CU_JIT_ERROR_LOG_BUFFER).zip(value_of(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)) {
+            let value_of = |wanted| {
+                (0..count as usize)
+                    .find(|&at| *options.raw().add(at) == wanted)
+                    .map(|at| *values.raw().add(at))
+            };
+            if let Some((log, size)) =
+                value_of(CU_JIT_ERROR_LOG_BUFFER).zip(value_of(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES))
+            {
                 log.cast::<c_char>().receive().set_text(why, size as usize);
             }
             result
@@ -36,7 +42,8 @@ impl Call<'_> {
         let text = unsafe { image.raw().cast::<c_char>().receive() };
         let text = text.text().ok().filter(|text| !text.starts_with("\x7fELF"));
         let text = text.ok_or_else(|| reject(CUDA_ERROR_NO_BINARY_FOR_GPU, "the simulator runs only PTX"))?;
-        let program = Program::parse(text).map_err(|error| reject(CUDA_ERROR_INVALID_PTX, &error.to_string()))?;
+        let program =
+            Program::parse(text).map_err(|error| reject(CUDA_ERROR_INVALID_PTX, &error.to_string()))?;
         if program.version > self.machine.profile.newest_ptx() {
             return Err(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         }
@@ -46,17 +53,23 @@ impl Call<'_> {
         let functions = program.kernels.iter().enumerate().map(|(kernel, info)| {
             let (function, name) = (self.machine.new_handle(), CString::new(&*info.name).unwrap_or_default());
             let most_dynamic_shared = DEFAULT_SHARED_BYTES.saturating_sub(info.static_shared_bytes);
-            self.machine.functions.insert(function, Function { module: handle, kernel, name, most_dynamic_shared });
+            self.machine
+                .functions
+                .insert(function, Function { module: handle, kernel, name, most_dynamic_shared });
             function
         });
         let functions = functions.collect();
-        self.machine.modules.insert(handle, Module { device, program: Arc::new(program), addresses, functions });
+        self.machine
+            .modules
+            .insert(handle, Module { device, program: Arc::new(program), addresses, functions });
         module.set(CUmodule(opaque(handle)))
     }
 
     fn place_variables(&mut self, device: usize, program: &Program) -> Outcome<Arc<[u64]>> {
         let machine = &mut *self.machine;
-        if program.variables.iter().fold(0, |sum, variable| variable.size.saturating_add(sum)) > machine.profile.memory {
+        if program.variables.iter().fold(0, |sum, variable| variable.size.saturating_add(sum))
+            > machine.profile.memory
+        {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
         }
         let addresses = program.variables.iter().map(|variable| {
@@ -64,7 +77,9 @@ impl Call<'_> {
             machine.memory.allocate(kind, device, variable.size).ok_or(CUDA_ERROR_OUT_OF_MEMORY)
         });
         let addresses = addresses.collect::<Outcome<Arc<[u64]>>>()?;
-        for (index, allocation) in addresses.iter().filter_map(|&address| machine.memory.at(address)).enumerate() {
+        for (index, allocation) in
+            addresses.iter().filter_map(|&address| machine.memory.at(address)).enumerate()
+        {
             // SAFETY: the allocation is new, so nobody else is using it.
             let bytes = unsafe { std::slice::from_raw_parts_mut(allocation.bytes.as_ptr(), allocation.len) };
             bytes.copy_from_slice(&program.initial_bytes(index, &addresses));
@@ -86,16 +101,33 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub(super) fn cuModuleGetFunction(&mut self, function: Pointer<CUfunction>, module: Handle, name: Pointer<c_char>) -> Outcome {
+    pub(super) fn cuModuleGetFunction(
+        &mut self,
+        function: Pointer<CUfunction>,
+        module: Handle,
+        name: Pointer<c_char>,
+    ) -> Outcome {
         let (module, name) = (self.own_module(module)?, name.text()?);
-        let kernel = module.program.kernels.iter().position(|kernel| kernel.name == name).ok_or(CUDA_ERROR_NOT_FOUND)?;
+        let kernel = module
+            .program
+            .kernels
+            .iter()
+            .position(|kernel| kernel.name == name)
+            .ok_or(CUDA_ERROR_NOT_FOUND)?;
         function.set(CUfunction(opaque(module.functions[kernel])))
     }
 
-    pub(super) fn cuModuleGetGlobal_v2(&mut self, address: Pointer<u64>, bytes: Pointer<usize>, module: Handle, name: Pointer<c_char>) -> Outcome {
+    pub(super) fn cuModuleGetGlobal_v2(
+        &mut self,
+        address: Pointer<u64>,
+        bytes: Pointer<usize>,
+        module: Handle,
+        name: Pointer<c_char>,
+    ) -> Outcome {
         let (module, name) = (self.own_module(module)?, name.text()?);
         let variables = &module.program.variables;
-        let index = variables.iter().position(|variable| variable.name == name).ok_or(CUDA_ERROR_NOT_FOUND)?;
+        let index =
+            variables.iter().position(|variable| variable.name == name).ok_or(CUDA_ERROR_NOT_FOUND)?;
         // Either may be null.
         let set = [address.set(module.addresses[index]), bytes.set(variables[index].size)];
         set[0].or(set[1])
@@ -105,7 +137,12 @@ impl Call<'_> {
         count.set(self.own_module(module)?.functions.len() as u32)
     }
 
-    pub(super) fn cuModuleEnumerateFunctions(&mut self, functions: Pointer<CUfunction>, count: u32, module: Handle) -> Outcome {
+    pub(super) fn cuModuleEnumerateFunctions(
+        &mut self,
+        functions: Pointer<CUfunction>,
+        count: u32,
+        module: Handle,
+    ) -> Outcome {
         for (at, &function) in self.own_module(module)?.functions.iter().take(count as usize).enumerate() {
             // SAFETY: the caller has room for `count`.
             unsafe { functions.raw().add(at).write(CUfunction(opaque(function))) };
@@ -114,7 +151,11 @@ impl Call<'_> {
     }
 
     fn own_function(&mut self, function: Handle) -> Outcome<(&mut Function, &Module, &KernelInfo)> {
-        let module = self.machine.functions.get(&function).and_then(|function| self.machine.modules.get(&function.module));
+        let module = self
+            .machine
+            .functions
+            .get(&function)
+            .and_then(|function| self.machine.modules.get(&function.module));
         self.own("a function", module.map(|module| module.device))?;
         let machine = &mut *self.machine;
         let function = checked(&mut machine.functions, function);
@@ -127,12 +168,23 @@ impl Call<'_> {
         name.set(self.own_function(function)?.0.name.as_ptr())
     }
 
-    pub(super) fn cuFuncGetParamInfo(&mut self, function: Handle, index: usize, offset: Pointer<usize>, bytes: Pointer<usize>) -> Outcome {
+    pub(super) fn cuFuncGetParamInfo(
+        &mut self,
+        function: Handle,
+        index: usize,
+        offset: Pointer<usize>,
+        bytes: Pointer<usize>,
+    ) -> Outcome {
         let place = self.own_function(function)?.2.parameters.get(index).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         offset.set(place.start).and(bytes.set(place.len()))
     }
 
-    pub(super) fn cuFuncGetAttribute(&mut self, value: Pointer<i32>, attribute: u32, function: Handle) -> Outcome {
+    pub(super) fn cuFuncGetAttribute(
+        &mut self,
+        value: Pointer<i32>,
+        attribute: u32,
+        function: Handle,
+    ) -> Outcome {
         let (function, _, info) = self.own_function(function)?;
         value.set(match attribute {
             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => info.max_threads as i32,
@@ -144,7 +196,8 @@ impl Call<'_> {
 
     pub(super) fn cuFuncSetAttribute(&mut self, function: Handle, attribute: u32, value: i32) -> Outcome {
         let (function, _, info) = self.own_function(function)?;
-        let bytes = usize::try_from(value).ok().filter(|bytes| bytes + info.static_shared_bytes <= MAX_SHARED_BYTES);
+        let bytes =
+            usize::try_from(value).ok().filter(|bytes| bytes + info.static_shared_bytes <= MAX_SHARED_BYTES);
         let bytes = bytes.filter(|_| attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
         function.most_dynamic_shared = bytes.ok_or(CUDA_ERROR_INVALID_VALUE)?;
         Ok(())
@@ -162,23 +215,48 @@ impl Call<'_> {
         self.launch(function, ([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes as usize), stream, values)
     }
 
-    fn launch(&mut self, function: Handle, shape: ([u32; 3], [u32; 3], usize), stream: Handle, values: Pointer<*mut c_void>) -> Outcome {
-        let (device, seed, (grid, block, dynamic_shared_bytes)) = (self.own_stream(stream)?, self.machine.rng.u64(..), shape);
+    fn launch(
+        &mut self,
+        function: Handle,
+        shape: ([u32; 3], [u32; 3], usize),
+        stream: Handle,
+        values: Pointer<*mut c_void>,
+    ) -> Outcome {
+        let (device, seed, (grid, block, dynamic_shared_bytes)) =
+            (self.own_stream(stream)?, self.machine.rng.u64(..), shape);
         let (function, module, info) = self.own_function(function)?;
-        let fits = (0..3).all(|axis| (1..=MAX_GRID[axis]).contains(&grid[axis]) && (1..=MAX_BLOCK[axis]).contains(&block[axis]));
-        if !fits || block.iter().product::<u32>() > info.max_threads || dynamic_shared_bytes > function.most_dynamic_shared {
+        let fits = (0..3).all(|axis| {
+            (1..=MAX_GRID[axis]).contains(&grid[axis]) && (1..=MAX_BLOCK[axis]).contains(&block[axis])
+        });
+        if !fits
+            || block.iter().product::<u32>() > info.max_threads
+            || dynamic_shared_bytes > function.most_dynamic_shared
+        {
             return Err(CUDA_ERROR_INVALID_VALUE);
         }
         let mut parameters = vec![0; info.parameters.last().map_or(0, |last| last.end)];
         for (index, place) in info.parameters.iter().enumerate() {
             // SAFETY: the caller passes a pointer to each parameter's value.
-            let value = unsafe { std::slice::from_raw_parts(values.raw().add(index).read().cast::<u8>(), place.len()) };
+            let value = unsafe {
+                std::slice::from_raw_parts(values.raw().add(index).read().cast::<u8>(), place.len())
+            };
             parameters[place.clone()].copy_from_slice(value);
         }
         let (name, local_bytes) = (format!("kernel `{}`", info.name), info.local_bytes);
-        let (program, kernel, addresses) = (module.program.clone(), function.kernel, module.addresses.clone());
+        let (program, kernel, addresses) =
+            (module.program.clone(), function.kernel, module.addresses.clone());
         let resident_threads = MULTIPROCESSORS * THREADS_PER_MULTIPROCESSOR;
-        let launch = Launch { program, kernel, addresses, grid, block, dynamic_shared_bytes, parameters, resident_threads, seed };
+        let launch = Launch {
+            program,
+            kernel,
+            addresses,
+            grid,
+            block,
+            dynamic_shared_bytes,
+            parameters,
+            resident_threads,
+            seed,
+        };
 
         // The real driver resizes every thread's local memory, and must stop the card for that.
         if local_bytes > self.machine.devices[device].local_bytes.max(DEFAULT_LOCAL_BYTES) {

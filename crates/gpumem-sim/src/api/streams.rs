@@ -56,7 +56,9 @@ impl Call<'_> {
     pub(super) fn cuStreamWaitEvent(&mut self, stream: Handle, event: Handle, _flags: u32) -> Outcome {
         self.own_stream(stream)?;
         // This alone may name another context's event.
-        let Some(event) = self.machine.events.get(&event) else { return self.own("an event", None).map(drop) };
+        let Some(event) = self.machine.events.get(&event) else {
+            return self.own("an event", None).map(drop);
+        };
         let Some(Recorded { tick, clock, .. }) = event.recorded.clone() else { return Ok(()) };
         checked(&mut self.machine.streams, stream).clock.join(&clock);
         self.enqueue(stream, "a wait for an event", Work::Wait(tick)).map(drop)
@@ -69,7 +71,10 @@ impl Call<'_> {
 
     pub(super) fn cuEventCreate(&mut self, event: Pointer<CUevent>, flags: u32) -> Outcome {
         let (device, handle) = (self.current()?, self.machine.new_handle());
-        self.machine.events.insert(handle, Event { device, has_timing: flags & CU_EVENT_DISABLE_TIMING == 0, recorded: None });
+        self.machine.events.insert(
+            handle,
+            Event { device, has_timing: flags & CU_EVENT_DISABLE_TIMING == 0, recorded: None },
+        );
         event.set(CUevent(opaque(handle)))
     }
 
@@ -102,10 +107,16 @@ impl Call<'_> {
         recorded.map_or(Ok(()), |recorded| self.learn_of(device, &recorded, block))
     }
 
-    pub(super) fn cuEventElapsedTime(&mut self, milliseconds: Pointer<f32>, start: Handle, end: Handle) -> Outcome {
+    pub(super) fn cuEventElapsedTime(
+        &mut self,
+        milliseconds: Pointer<f32>,
+        start: Handle,
+        end: Handle,
+    ) -> Outcome {
         let mut time_of = |event| {
             let event = self.own_event(event)?;
-            let recorded = event.recorded.as_ref().filter(|_| event.has_timing).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
+            let recorded =
+                event.recorded.as_ref().filter(|_| event.has_timing).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
             recorded.time.get().copied().ok_or(CUDA_ERROR_NOT_READY)
         };
         let (start, end) = (time_of(start)?, time_of(end)?);

@@ -40,8 +40,15 @@ impl Table {
         if self.doomed.lock().contains(&number) {
             return CUDA_ERROR_UNKNOWN;
         }
-        let mut call = Call { shared: &self.shared, polling: &self.polling, machine: self.shared.machine.lock(), name: entry.name() };
-        if !call.machine.is_initialised && !matches!(entry, EntryPoint::cuInit | EntryPoint::cuDriverGetVersion) {
+        let mut call = Call {
+            shared: &self.shared,
+            polling: &self.polling,
+            machine: self.shared.machine.lock(),
+            name: entry.name(),
+        };
+        if !call.machine.is_initialised
+            && !matches!(entry, EntryPoint::cuInit | EntryPoint::cuDriverGetVersion)
+        {
             return CUDA_ERROR_NOT_INITIALIZED;
         }
         body(&mut call).err().unwrap_or(CUDA_SUCCESS)

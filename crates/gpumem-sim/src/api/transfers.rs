@@ -17,7 +17,9 @@ impl Call<'_> {
             // As on a card, only kernels can reach the heap.
             Ok(Kind::Heap) => Err(CUDA_ERROR_INVALID_VALUE),
             Ok(kind) => Ok(kind),
-            Err(why) => self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::BadAccess, &format!("was given {why}")),
+            Err(why) => {
+                self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::BadAccess, &format!("was given {why}"))
+            }
         }
     }
 
@@ -26,7 +28,10 @@ impl Call<'_> {
         if self.machine.memory.is_pageable(address) {
             return Ok((End::Pageable(address), true));
         }
-        Ok((End::Allocated(address), matches!(self.kind_of(address, bytes)?, Kind::Pinned | Kind::Registered)))
+        Ok((
+            End::Allocated(address),
+            matches!(self.kind_of(address, bytes)?, Kind::Pinned | Kind::Registered),
+        ))
     }
 
     pub(super) fn cuMemcpyAsync(&mut self, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
@@ -34,7 +39,8 @@ impl Call<'_> {
             return self.own_stream(stream).map(drop);
         }
         let ((from, from_host), (to, to_host)) = (self.end_at(from, bytes)?, self.end_at(to, bytes)?);
-        let (device, tick) = (self.current()?, self.enqueue(stream, "a copy", Work::Copy { from, to, bytes })?);
+        let (device, tick) =
+            (self.current()?, self.enqueue(stream, "a copy", Work::Copy { from, to, bytes })?);
         // The real call waits in these cases, but does not promise to, so the host learns nothing.
         if (from_host && to_host) || matches!(to, End::Pageable(_)) {
             self.wait_until(device, |machine| machine.executed.includes(tick))?;
@@ -42,14 +48,24 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub(super) fn cuMemcpyHtoDAsync_v2(&mut self, to: u64, from: Pointer<c_void>, bytes: usize, stream: Handle) -> Outcome {
+    pub(super) fn cuMemcpyHtoDAsync_v2(
+        &mut self,
+        to: u64,
+        from: Pointer<c_void>,
+        bytes: usize,
+        stream: Handle,
+    ) -> Outcome {
         self.cuMemcpyAsync(to, from.raw() as u64, bytes, stream)
     }
 
     fn set(&mut self, to: u64, word: &[u8], count: usize, stream: Handle) -> Outcome {
         self.kind_of(to, count.saturating_mul(word.len()))?;
         if !to.is_multiple_of(word.len() as u64) {
-            return self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::BadAccess, &format!("was given the misaligned {to:#x}"));
+            return self.refuse(
+                CUDA_ERROR_INVALID_VALUE,
+                FindingKind::BadAccess,
+                &format!("was given the misaligned {to:#x}"),
+            );
         }
         self.enqueue(stream, "a memset", Work::Set { to, word: word.into(), count }).map(drop)
     }
@@ -68,18 +84,32 @@ impl Call<'_> {
 
     fn check_migratable(&mut self, address: u64, bytes: usize) -> Outcome {
         match self.kind_of(address, bytes)? {
-            Kind::Managed if !self.machine.profile.concurrent_managed_access => Err(CUDA_ERROR_INVALID_DEVICE),
+            Kind::Managed if !self.machine.profile.concurrent_managed_access => {
+                Err(CUDA_ERROR_INVALID_DEVICE)
+            }
             Kind::Managed if bytes > 0 => Ok(()),
             _ => Err(CUDA_ERROR_INVALID_VALUE),
         }
     }
 
-    pub(super) fn cuMemPrefetchAsync(&mut self, address: u64, bytes: usize, _to: CUdevice, stream: Handle) -> Outcome {
+    pub(super) fn cuMemPrefetchAsync(
+        &mut self,
+        address: u64,
+        bytes: usize,
+        _to: CUdevice,
+        stream: Handle,
+    ) -> Outcome {
         self.check_migratable(address, bytes)?;
         self.enqueue(stream, "a prefetch", Work::Nothing).map(drop)
     }
 
-    pub(super) fn cuMemAdvise(&mut self, address: u64, bytes: usize, _advice: u32, _device: CUdevice) -> Outcome {
+    pub(super) fn cuMemAdvise(
+        &mut self,
+        address: u64,
+        bytes: usize,
+        _advice: u32,
+        _device: CUdevice,
+    ) -> Outcome {
         self.check_migratable(address, bytes)
     }
 }

@@ -52,12 +52,21 @@ impl Shared {
             let mut all_waited = true;
             for stream in round {
                 // A fault earlier in the round empties queues.
-                let Some(device) = machine.streams.get(&stream).filter(|stream| !stream.queue.is_empty()).map(|stream| stream.device)
+                let Some(device) = machine
+                    .streams
+                    .get(&stream)
+                    .filter(|stream| !stream.queue.is_empty())
+                    .map(|stream| stream.device)
                 else {
                     continue;
                 };
                 let step = catch_unwind(AssertUnwindSafe(|| machine.step(stream))).unwrap_or_else(|_| {
-                    machine.kill(device, CUDA_ERROR_LAUNCH_FAILED, None, "the simulator itself panicked".into());
+                    machine.kill(
+                        device,
+                        CUDA_ERROR_LAUNCH_FAILED,
+                        None,
+                        "the simulator itself panicked".into(),
+                    );
                     Step::Ended
                 });
                 all_waited &= step == Step::Waited;
@@ -105,7 +114,12 @@ impl Machine {
     }
 
     /// How much longer a wait that began at `since` may see no progress. If not at all, kills the device.
-    pub(crate) fn watch_for_deadlock(&mut self, waiter: &str, device: usize, since: Instant) -> Option<Duration> {
+    pub(crate) fn watch_for_deadlock(
+        &mut self,
+        waiter: &str,
+        device: usize,
+        since: Instant,
+    ) -> Option<Duration> {
         let limit = self.profile.deadlock_after;
         let time_left = limit.checked_sub(since.max(self.last_progress).elapsed());
         if time_left.is_none() {

@@ -22,7 +22,9 @@ impl Machine {
             None => false,
             Some(Operation { work: Work::Wait(tick), .. }) => self.executed.includes(*tick),
             Some(Operation { work: Work::Hold(hold), .. }) => !self.holds.contains(hold),
-            Some(Operation { work: Work::Copy { .. }, serial, .. }) => !self.is_behind_a_copy(stream, *serial),
+            Some(Operation { work: Work::Copy { .. }, serial, .. }) => {
+                !self.is_behind_a_copy(stream, *serial)
+            }
             Some(_) => true,
         };
         self.streams.iter().filter(|(_, stream)| can_run(stream)).map(|(&handle, _)| handle).collect()
@@ -30,8 +32,13 @@ impl Machine {
 
     fn is_behind_a_copy(&self, stream: &Stream, serial: u64) -> bool {
         let Some(queues) = self.profile.copy_queues else { return false };
-        let sharers = self.streams.values().filter(|other| other.device == stream.device && other.number % queues == stream.number % queues);
-        sharers.flat_map(|other| &other.queue).any(|other| other.serial < serial && matches!(other.work, Work::Copy { .. }))
+        let sharers = self
+            .streams
+            .values()
+            .filter(|other| other.device == stream.device && other.number % queues == stream.number % queues);
+        sharers
+            .flat_map(|other| &other.queue)
+            .any(|other| other.serial < serial && matches!(other.work, Work::Copy { .. }))
     }
 
     /// Runs a runnable stream's front operation: all of it, or one step of a kernel.
@@ -63,7 +70,8 @@ impl Machine {
         match &mut operation.work {
             Work::Kernel(kernel) => {
                 let heap_in_use = &mut self.devices[device].heap_in_use;
-                let around = Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use };
+                let around =
+                    Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use };
                 let step = kernel.step(around).map_err(|fault| death_by(fault, &operation.name))?;
                 if step != Step::Ended {
                     return Ok(step);
@@ -101,21 +109,42 @@ impl Machine {
     }
 
     /// Checks and notes an access to a whole range, and gives where its bytes are.
-    fn reach(&mut self, device: usize, operation: &Operation, end: End, bytes: usize, manner: Manner) -> Result<*mut u8, Death> {
+    fn reach(
+        &mut self,
+        device: usize,
+        operation: &Operation,
+        end: End,
+        bytes: usize,
+        manner: Manner,
+    ) -> Result<*mut u8, Death> {
         let address = match end {
             End::Pageable(address) => return Ok(address as *mut u8),
             End::Allocated(address) => address,
         };
-        let pointer = self.memory.find(device, address, bytes).map(|allocation| allocation.pointer(address)).map_err(|why| {
-            (CUDA_ERROR_ILLEGAL_ADDRESS, Some(FindingKind::BadAccess), format!("{} {} {why}", operation.name, manner.verb()))
-        })?;
-        self.note(operation, manner, std::slice::from_ref(&(address..address + bytes as u64))).map(|()| pointer)
+        let pointer =
+            self.memory.find(device, address, bytes).map(|allocation| allocation.pointer(address)).map_err(
+                |why| {
+                    (
+                        CUDA_ERROR_ILLEGAL_ADDRESS,
+                        Some(FindingKind::BadAccess),
+                        format!("{} {} {why}", operation.name, manner.verb()),
+                    )
+                },
+            )?;
+        self.note(operation, manner, std::slice::from_ref(&(address..address + bytes as u64)))
+            .map(|()| pointer)
     }
 
     /// Enters rising ranges in the histories of their allocations, and dies of a race.
-    fn note(&mut self, operation: &Operation, manner: Manner, mut ranges: &[Range<u64>]) -> Result<(), Death> {
+    fn note(
+        &mut self,
+        operation: &Operation,
+        manner: Manner,
+        mut ranges: &[Range<u64>],
+    ) -> Result<(), Death> {
         let fronts = || self.streams.values().filter_map(|stream| stream.queue.front()).chain([operation]);
-        let is_past = |tick| self.known_to_host.includes(tick) && fronts().all(|front| front.clock.includes(tick));
+        let is_past =
+            |tick| self.known_to_host.includes(tick) && fronts().all(|front| front.clock.includes(tick));
         while let Some(first) = ranges.first() {
             // A kernel may have freed what it touched.
             let Some(allocation) = self.memory.containing(first.start) else {
@@ -123,11 +152,15 @@ impl Machine {
                 continue;
             };
             let (own, rest) = ranges.split_at(ranges.partition_point(|range| range.start < allocation.end()));
-            let usage = Usage { by: operation.name.clone(), tick: operation.tick, manner, ranges: own.to_vec() };
+            let usage =
+                Usage { by: operation.name.clone(), tick: operation.tick, manner, ranges: own.to_vec() };
             if let Err((other, at)) = allocation.history.add(usage, &operation.clock, is_past) {
-                let (other, offset) = (format!("{} {}", other.by, other.manner.verb()), at - allocation.start);
+                let (other, offset) =
+                    (format!("{} {}", other.by, other.manner.verb()), at - allocation.start);
                 let (name, verb) = (&operation.name, manner.verb());
-                let message = format!("{name} {verb} offset {offset} of {allocation}, which {other}, and nothing orders the two");
+                let message = format!(
+                    "{name} {verb} offset {offset} of {allocation}, which {other}, and nothing orders the two"
+                );
                 return Err((CUDA_ERROR_LAUNCH_FAILED, Some(FindingKind::Race), message));
             }
             ranges = rest;

@@ -75,7 +75,8 @@ impl Kernel {
             self.signalled = Some(Instant::now());
         }
         // A flag stored on the way out must still arrive well before what it wrongly announces.
-        let is_suspect = !self.late_stores.is_empty() && self.signalled.is_some_and(|at| at.elapsed() < PLAIN_DELAY);
+        let is_suspect =
+            !self.late_stores.is_empty() && self.signalled.is_some_and(|at| at.elapsed() < PLAIN_DELAY);
         if !self.has_returned || is_suspect || self.late_stores.has_strong() {
             return Ok(step);
         }
@@ -86,7 +87,12 @@ impl Kernel {
 
 impl KernelBus<'_> {
     /// Checks and notes an access. Gives where its bytes are, and whether the host can see them.
-    fn resolve(&mut self, Access { address, strong, .. }: Access, len: usize, writes: bool) -> Result<(*mut u8, bool), Fault> {
+    fn resolve(
+        &mut self,
+        Access { address, strong, .. }: Access,
+        len: usize,
+        writes: bool,
+    ) -> Result<(*mut u8, bool), Fault> {
         let manner = Manner { writes, strong };
         let fault = |kind, what: String| Fault { kind, message: format!("it {} {what}", manner.verb()) };
         let allocation = self.around.memory.find(self.around.device, address, len);
@@ -109,7 +115,11 @@ impl Bus for KernelBus<'_> {
         self.has_polled |= is_host_visible && access.strong;
         // SAFETY: the bytes are in a live allocation, and aligned as their address is.
         unsafe {
-            if is_host_visible { self.late_stores.load(from, to) } else { from.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) }
+            if is_host_visible {
+                self.late_stores.load(from, to)
+            } else {
+                from.copy_to_nonoverlapping(to.as_mut_ptr(), to.len())
+            }
         }
         Ok(())
     }
@@ -142,7 +152,10 @@ impl Bus for KernelBus<'_> {
         if bytes > HEAP_BYTES as u64 || **heap_in_use + heap_cost(bytes as usize) > HEAP_BYTES {
             return 0;
         }
-        memory.allocate(Kind::Heap, *device, bytes as usize).inspect(|_| **heap_in_use += heap_cost(bytes as usize)).unwrap_or(0)
+        memory
+            .allocate(Kind::Heap, *device, bytes as usize)
+            .inspect(|_| **heap_in_use += heap_cost(bytes as usize))
+            .unwrap_or(0)
     }
 
     fn free(&mut self, address: u64) -> Result<(), Fault> {

@@ -55,7 +55,8 @@ impl LateStores {
         }
         let own = Audience::Thread(access.by);
         for (piece, address) in from.chunks(8).zip((to as usize..).step_by(8)) {
-            let new = || Word { bytes: [0; 8], mask: 0, strong_mask: 0, known_to: own, since: Instant::now() };
+            let new =
+                || Word { bytes: [0; 8], mask: 0, strong_mask: 0, known_to: own, since: Instant::now() };
             let word = self.0.entry(address & !7).or_insert_with(new);
             let mask = (u8::MAX >> (8 - piece.len())) << (address % 8);
             word.bytes[address % 8..][..piece.len()].copy_from_slice(piece);
@@ -74,7 +75,9 @@ impl LateStores {
             // SAFETY: the caller's promise. The host may be storing, so each word is read in one go.
             unsafe { load_whole(address as *const u8, piece) };
             if let Some(word) = self.0.get(&(address & !7)) {
-                for (byte, index) in piece.iter_mut().zip(address % 8..).filter(|(_, index)| word.mask >> index & 1 == 1) {
+                for (byte, index) in
+                    piece.iter_mut().zip(address % 8..).filter(|(_, index)| word.mask >> index & 1 == 1)
+                {
                     *byte = word.bytes[index];
                 }
             }
@@ -86,15 +89,19 @@ impl LateStores {
         let wider = match scope {
             Scope::Block => Audience::Block(by.block),
             Scope::Gpu => Audience::Grid,
-            Scope::System => return self.deliver(|word| if word.known_to.includes(by) { word.mask } else { 0 }),
+            Scope::System => {
+                return self.deliver(|word| if word.known_to.includes(by) { word.mask } else { 0 });
+            }
         };
-        let narrower = self.0.values_mut().filter(|word| word.known_to != Audience::Grid && word.known_to.includes(by));
+        let narrower =
+            self.0.values_mut().filter(|word| word.known_to != Audience::Grid && word.known_to.includes(by));
         narrower.for_each(|word| word.known_to = wider);
     }
 
     pub(super) fn met(&mut self, block: u64, threads: Range<u32>) {
         for word in self.0.values_mut() {
-            if matches!(word.known_to, Audience::Thread(by) if by.block == block && threads.contains(&by.thread)) {
+            if matches!(word.known_to, Audience::Thread(by) if by.block == block && threads.contains(&by.thread))
+            {
                 word.known_to = Audience::Block(block);
             }
         }
@@ -135,7 +142,9 @@ impl LateStores {
                     let run = (u8::MAX >> (8 - width)) << offset;
                     if mask & run == run {
                         // SAFETY: these bytes are masked, and aligned to their number.
-                        unsafe { store_whole(&word.bytes[offset..offset + width], (address + offset) as *mut u8) };
+                        unsafe {
+                            store_whole(&word.bytes[offset..offset + width], (address + offset) as *mut u8)
+                        };
                         mask &= !run;
                     }
                 }
@@ -161,14 +170,18 @@ macro_rules! by_width {
 /// `from` is aligned to `to`'s length, and valid for it.
 unsafe fn load_whole(from: *const u8, to: &mut [u8]) {
     // SAFETY: the caller's promise.
-    unsafe { by_width!(to.len(), T => to.as_mut_ptr().cast::<T>().write_unaligned(from.cast::<T>().read_volatile())) }
+    unsafe {
+        by_width!(to.len(), T => to.as_mut_ptr().cast::<T>().write_unaligned(from.cast::<T>().read_volatile()))
+    }
 }
 
 /// # Safety
 /// `to` is aligned to `from`'s length, and valid for it.
 unsafe fn store_whole(from: &[u8], to: *mut u8) {
     // SAFETY: the caller's promise.
-    unsafe { by_width!(from.len(), T => to.cast::<T>().write_volatile(from.as_ptr().cast::<T>().read_unaligned())) }
+    unsafe {
+        by_width!(from.len(), T => to.cast::<T>().write_volatile(from.as_ptr().cast::<T>().read_unaligned()))
+    }
 }
 
 #[cfg(test)]

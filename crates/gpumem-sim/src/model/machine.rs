@@ -130,7 +130,8 @@ impl Machine {
         let stream = self.streams.get_mut(&stream).expect("the caller has checked the stream");
         stream.clock.join(&self.known_to_host);
         stream.launches += usize::from(work.is_launch());
-        let (tick, name) = (stream.clock.advance(stream.number), format!("{name} on stream {}", stream.number).into());
+        let (tick, name) =
+            (stream.clock.advance(stream.number), format!("{name} on stream {}", stream.number).into());
         stream.queue.push_back(Operation { serial, name, tick, clock: stream.clock.clone(), work });
         tick
     }
@@ -146,12 +147,21 @@ impl Machine {
     }
 
     /// Ends all work on a device for good. A trap is the program's own doing, and not a finding.
-    pub(crate) fn kill(&mut self, device: usize, result: CUresult, kind: Option<FindingKind>, message: String) {
+    pub(crate) fn kill(
+        &mut self,
+        device: usize,
+        result: CUresult,
+        kind: Option<FindingKind>,
+        message: String,
+    ) {
         if let Some(kind) = kind {
             self.report(kind, message.clone());
         }
         self.devices[device].fault.get_or_insert((result, message));
-        self.streams.values_mut().filter(|stream| stream.device == device).for_each(|stream| stream.queue.clear());
+        self.streams
+            .values_mut()
+            .filter(|stream| stream.device == device)
+            .for_each(|stream| stream.queue.clear());
     }
 
     /// All that is still held on the devices that have not faulted.

@@ -21,11 +21,16 @@ const QUARANTINE_BYTES: usize = 64 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Kind {
     Device,
-    Pooled { pool: u64 },
+    Pooled {
+        pool: u64,
+    },
     Pinned,
     Managed,
     Registered,
-    Variable { name: String, is_constant: bool },
+    Variable {
+        name: String,
+        is_constant: bool,
+    },
     /// From a kernel's `malloc`.
     Heap,
 }
@@ -63,7 +68,9 @@ impl Memory {
         // The padding keeps a small overrun from landing in some `Vec`, where it would look legal.
         let layout = Layout::from_size_align(len.checked_add(ALIGN)?, ALIGN).ok()?;
         // SAFETY: the size is not zero, and we fill exactly what we got.
-        let bytes = unsafe { NonNull::new(alloc::alloc(layout)).inspect(|bytes| bytes.write_bytes(GARBAGE, layout.size())) }?;
+        let bytes = unsafe {
+            NonNull::new(alloc::alloc(layout)).inspect(|bytes| bytes.write_bytes(GARBAGE, layout.size()))
+        }?;
         Some(self.insert(kind, device, len, bytes, Some(layout)))
     }
 
@@ -75,7 +82,14 @@ impl Memory {
         self.insert(Kind::Registered, device, len, bytes, None)
     }
 
-    fn insert(&mut self, kind: Kind, device: usize, len: usize, bytes: NonNull<u8>, layout: Option<Layout>) -> u64 {
+    fn insert(
+        &mut self,
+        kind: Kind,
+        device: usize,
+        len: usize,
+        bytes: NonNull<u8>,
+        layout: Option<Layout>,
+    ) -> u64 {
         let mut start = bytes.as_ptr() as u64;
         if !matches!(kind, Kind::Pinned | Kind::Managed) {
             start = DEVICE_ADDRESSES + self.device_bytes_spanned + start % ALIGN as u64;
@@ -83,12 +97,17 @@ impl Memory {
         }
         self.count += 1;
         let (number, history) = (self.count, History::default());
-        self.by_start.insert(start, Allocation { number, kind, device, start, len, bytes, layout, is_freed: false, history });
+        self.by_start.insert(
+            start,
+            Allocation { number, kind, device, start, len, bytes, layout, is_freed: false, history },
+        );
         start
     }
 
     pub(crate) fn free(&mut self, start: u64) {
-        let Some(allocation) = self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed) else { return };
+        let Some(allocation) = self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed) else {
+            return;
+        };
         (allocation.is_freed, allocation.history) = (true, History::default());
         if allocation.has_host_address() {
             // SAFETY: the bytes are still ours.
@@ -100,7 +119,8 @@ impl Memory {
         self.quarantine.push_back(start);
         while self.quarantine.len() > QUARANTINE_COUNT || self.quarantined_bytes > QUARANTINE_BYTES {
             let oldest = self.quarantine.pop_front().and_then(|start| self.by_start.remove(&start));
-            self.quarantined_bytes -= oldest.filter(Allocation::has_host_address).map_or(0, |oldest| oldest.len);
+            self.quarantined_bytes -=
+                oldest.filter(Allocation::has_host_address).map_or(0, |oldest| oldest.len);
         }
     }
 
@@ -143,7 +163,8 @@ impl Memory {
 
     /// The allocation that the address is in, or has just missed.
     fn near(&self, address: u64) -> Option<&Allocation> {
-        let (before, after) = if address < DEVICE_ADDRESSES { (0, ALIGN) } else { (DEVICE_GAP / 2, DEVICE_GAP) };
+        let (before, after) =
+            if address < DEVICE_ADDRESSES { (0, ALIGN) } else { (DEVICE_GAP / 2, DEVICE_GAP) };
         let (_, allocation) = self.by_start.range(..=address.saturating_add(before as u64)).next_back()?;
         (address < allocation.end() + after as u64).then_some(allocation)
     }

@@ -20,7 +20,8 @@ pub(super) struct Manner {
 impl Manner {
     pub(super) const READ: Self = Self { writes: false, strong: false };
     pub(super) const WRITE: Self = Self { writes: true, strong: false };
-    const ALL: [Self; 4] = [Self::READ, Self::WRITE, Self { writes: false, strong: true }, Self { writes: true, strong: true }];
+    const ALL: [Self; 4] =
+        [Self::READ, Self::WRITE, Self { writes: false, strong: true }, Self { writes: true, strong: true }];
 
     pub(super) fn verb(self) -> &'static str {
         if self.writes { "writes" } else { "reads" }
@@ -43,16 +44,25 @@ pub(super) struct History(Vec<Usage>);
 impl History {
     /// Adds a usage that follows `clock`, or gives an earlier one that it races with, and where.
     /// `is_past` tells which operations precede all that can still end.
-    pub(super) fn add(&mut self, new: Usage, clock: &Clock, is_past: impl Fn(Tick) -> bool) -> Result<(), (&Usage, u64)> {
+    pub(super) fn add(
+        &mut self,
+        new: Usage,
+        clock: &Clock,
+        is_past: impl Fn(Tick) -> bool,
+    ) -> Result<(), (&Usage, u64)> {
         let race = self.0.iter().enumerate().find_map(|(index, old)| {
-            let conflict = (old.manner.writes || new.manner.writes) && !(old.manner.strong && new.manner.strong);
-            (conflict && !clock.includes(old.tick)).then(|| first_shared(&old.ranges, &new.ranges))?.map(|at| (index, at))
+            let conflict =
+                (old.manner.writes || new.manner.writes) && !(old.manner.strong && new.manner.strong);
+            (conflict && !clock.includes(old.tick))
+                .then(|| first_shared(&old.ranges, &new.ranges))?
+                .map(|at| (index, at))
         });
         if let Some((index, at)) = race {
             return Err((&self.0[index], at));
         }
         self.0.retain(|old| {
-            let is_replaced = old.manner == new.manner && old.ranges == new.ranges && clock.includes(old.tick);
+            let is_replaced =
+                old.manner == new.manner && old.ranges == new.ranges && clock.includes(old.tick);
             !is_replaced && !is_past(old.tick)
         });
         self.0.push(new);
@@ -81,7 +91,8 @@ impl Touched {
     /// The access is aligned to its size, which is at most 32.
     pub(super) fn add(&mut self, address: u64, bytes: usize, manner: Manner) {
         let masks = self.0.entry(address / 64).or_default();
-        masks[usize::from(manner.writes) + 2 * usize::from(manner.strong)] |= ((1 << bytes) - 1) << (address % 64);
+        masks[usize::from(manner.writes) + 2 * usize::from(manner.strong)] |=
+            ((1 << bytes) - 1) << (address % 64);
     }
 
     /// For each manner, the addresses as rising, disjoint ranges.

@@ -32,8 +32,16 @@ pub(super) struct Operation {
 
 pub(crate) enum Work {
     Kernel(Box<Kernel>),
-    Copy { from: End, to: End, bytes: usize },
-    Set { to: u64, word: Vec<u8>, count: usize },
+    Copy {
+        from: End,
+        to: End,
+        bytes: usize,
+    },
+    Set {
+        to: u64,
+        word: Vec<u8>,
+        count: usize,
+    },
     Allocate(u64),
     Free(u64),
     Wait(Tick),
@@ -59,7 +67,14 @@ impl Work {
 
 impl Stream {
     pub(crate) fn new(device: usize, number: usize) -> Self {
-        Self { device, number, is_destroyed: false, clock: Clock::default(), queue: VecDeque::new(), launches: 0 }
+        Self {
+            device,
+            number,
+            is_destroyed: false,
+            clock: Clock::default(),
+            queue: VecDeque::new(),
+            launches: 0,
+        }
     }
 
     /// Its last operation.

@@ -34,7 +34,7 @@ fn advice_does_not_pass_to_the_next_array() -> Result<()> {
     let address = advised.device_address();
     drop(advised);
     // Where unified arrays are mapped, there was no advice to inherit.
-let is_reused = UnifiedArray::<u8>::unfilled(a, MIB)?.device_address() == address;
-assert_eq!(is_reused, !gpu.info().concurrent_managed_access);
+    let is_reused = UnifiedArray::<u8>::unfilled(a, MIB)?.device_address() == address;
+    assert_eq!(is_reused, !gpu.info().concurrent_managed_access);
     Ok(())
 }

@@ -26,7 +26,12 @@ impl Scene {
 fn run(profile: Profile, program: impl FnOnce(&Scene) -> Result<()>) -> (Vec<Finding>, Result<()>) {
     let simulator = Simulator::new(profile);
     let outcome = simulator.open(0).and_then(|gpu| {
-        program(&Scene { a: gpu.stream()?, b: gpu.stream()?, module: gpu.load(include_str!("cuda/bugs.ptx"))?, gpu })
+        program(&Scene {
+            a: gpu.stream()?,
+            b: gpu.stream()?,
+            module: gpu.load(include_str!("cuda/bugs.ptx"))?,
+            gpu,
+        })
     });
     (simulator.finish(), outcome)
 }
@@ -35,7 +40,10 @@ fn run(profile: Profile, program: impl FnOnce(&Scene) -> Result<()>) -> (Vec<Fin
 #[track_caller]
 fn caught((findings, outcome): (Vec<Finding>, Result<()>), kind: FindingKind, parts: &[&str]) {
     let error = fails!(outcome, ErrorKind::Fault { .. });
-    assert!(matches!(&findings[..], [only] if only.kind == kind && error.contains(&only.message)), "{findings:?}");
+    assert!(
+        matches!(&findings[..], [only] if only.kind == kind && error.contains(&only.message)),
+        "{findings:?}"
+    );
     assert!(parts.iter().all(|part| error.contains(part)), "{error}");
 }
 
@@ -58,7 +66,11 @@ fn one_element_out_of_bounds() {
 
 #[test]
 fn a_misaligned_store() {
-    caught(storing_at::<kind::Device>(2), FindingKind::BadAccess, &["`store`", "device allocation", "misaligned"]);
+    caught(
+        storing_at::<kind::Device>(2),
+        FindingKind::BadAccess,
+        &["`store`", "device allocation", "misaligned"],
+    );
 }
 
 #[test]
@@ -79,12 +91,16 @@ fn a_use_after_free() {
         scene.launch("store", a, (address, 0_i64)).and_then(|()| a.synchronize())
     });
     caught(of_an_array, FindingKind::BadAccess, &["`store`", "device allocation", "after it was freed"]);
-    let on_the_heap = run(Profile::default(), |scene| scene.launch("use_after_free", &scene.a, ()).and_then(|()| scene.a.synchronize()));
+    let on_the_heap = run(Profile::default(), |scene| {
+        scene.launch("use_after_free", &scene.a, ()).and_then(|()| scene.a.synchronize())
+    });
     caught(on_the_heap, FindingKind::BadAccess, &["`use_after_free`", "malloc block", "after it was freed"]);
 }
 
 /// Two launches that gpumem cannot order, because they get a bare address. Time alone keeps them apart.
-fn one_after_the_other(launch: impl Fn(&Scene, &Stream, u64, i64) -> Result<()>) -> (Vec<Finding>, Result<()>) {
+fn one_after_the_other(
+    launch: impl Fn(&Scene, &Stream, u64, i64) -> Result<()>,
+) -> (Vec<Finding>, Result<()>) {
     run(Profile::default(), |scene @ Scene { a, b, .. }| {
         let array = DeviceArray::<u32>::from_slice(a, &[0; 2])?;
         a.synchronize()?;
@@ -97,13 +113,16 @@ fn one_after_the_other(launch: impl Fn(&Scene, &Stream, u64, i64) -> Result<()>)
 
 #[test]
 fn a_race_that_luck_would_hide() {
-    let same_word = one_after_the_other(|scene, stream, address, _| scene.launch("store", stream, (address, 4_i64)));
+    let same_word =
+        one_after_the_other(|scene, stream, address, _| scene.launch("store", stream, (address, 4_i64)));
     caught(same_word, FindingKind::Race, &["`store`", "offset 4 of device allocation", "nothing orders"]);
 }
 
 #[test]
 fn disjoint_bytes_and_atomics_are_no_race() {
-    let disjoint = one_after_the_other(|scene, stream, address, offset| scene.launch("store", stream, (address, offset)));
+    let disjoint = one_after_the_other(|scene, stream, address, offset| {
+        scene.launch("store", stream, (address, offset))
+    });
     let atomic = one_after_the_other(|scene, stream, address, _| scene.launch("count", stream, (address,)));
     for (findings, outcome) in [disjoint, atomic] {
         assert!(findings.is_empty() && outcome.is_ok(), "{findings:?}");
@@ -152,7 +171,8 @@ fn a_deadlock_in_a_blocking_call_or_in_polling() {
 
 #[test]
 fn a_forgotten_array() {
-    let (findings, outcome) = run(Profile::default(), |scene| DeviceArray::<u8>::zeros(&scene.a, 77).map(std::mem::forget));
+    let (findings, outcome) =
+        run(Profile::default(), |scene| DeviceArray::<u8>::zeros(&scene.a, 77).map(std::mem::forget));
     assert!(outcome.is_ok() && findings.iter().all(|finding| finding.kind == FindingKind::Leak));
     assert!(findings.iter().any(|finding| finding.message.contains("(77 bytes")), "{findings:?}");
 }

@@ -20,7 +20,10 @@ fn a_repeated_launch_is_one_call() -> Result<()> {
     let rig @ Rig { a, add, .. } = &Rig::simulated(Profile::default())?;
     let (x, mut y) = (DeviceArray::ones(a, 4)?, DeviceArray::zeros(a, 4)?);
     add.launch(a, 4, (&x, &mut y, 0))?;
-    assert_eq!(calls(rig, || (0..100).try_for_each(|k| add.launch(a, 4, (&x, &mut y, k))))?, ["cuLaunchKernel"; 100]);
+    assert_eq!(
+        calls(rig, || (0..100).try_for_each(|k| add.launch(a, 4, (&x, &mut y, k))))?,
+        ["cuLaunchKernel"; 100]
+    );
     Ok(())
 }
 
@@ -69,10 +72,15 @@ fn an_idle_host_view_makes_no_call_at_all() -> Result<()> {
 fn dropping_and_reallocating_make_no_call_at_all() -> Result<()> {
     let rig @ Rig { a, .. } = &Rig::simulated(Profile::default())?;
     let _hold = rig.simulator().hold(a)?;
-    let arrays = (DeviceArray::<u8>::ones(a, 9)?, MappedArray::<u8>::ones(a, 9)?, UnifiedArray::<u8>::ones(a, 9)?);
+    let arrays =
+        (DeviceArray::<u8>::ones(a, 9)?, MappedArray::<u8>::ones(a, 9)?, UnifiedArray::<u8>::ones(a, 9)?);
     let before = rig.simulator().call_count();
     drop(arrays);
-    drop((DeviceArray::<u8>::unfilled(a, 9)?, MappedArray::<u8>::unfilled(a, 9)?, UnifiedArray::<u8>::unfilled(a, 9)?));
+    drop((
+        DeviceArray::<u8>::unfilled(a, 9)?,
+        MappedArray::<u8>::unfilled(a, 9)?,
+        UnifiedArray::<u8>::unfilled(a, 9)?,
+    ));
     assert_eq!(rig.simulator().call_count(), before);
     Ok(())
 }

@@ -25,7 +25,10 @@ fn any_one_call_may_fail_without_wrong_data_or_a_race() -> Result<()> {
         let doomed = rig.simulator().call_count() + n;
         rig.simulator().fail_call(n);
         if let Err(error) = round_trip(&rig) {
-            assert!(matches!(error.kind(), ErrorKind::Driver { .. } | ErrorKind::WriteBackFailed { .. }), "{error}");
+            assert!(
+                matches!(error.kind(), ErrorKind::Driver { .. } | ErrorKind::WriteBackFailed { .. }),
+                "{error}"
+            );
             errors += 1;
         }
         if rig.simulator().call_count() <= doomed {
@@ -68,11 +71,21 @@ fn a_forked_child_gets_errors_and_makes_no_driver_call() {
         let child = unsafe { libc::fork() };
         if child == 0 {
             let before = rig.simulator().call_count();
-            let uses = [y.host().map(drop), x.to_vec().map(drop), add.launch(a, 2, (&x, &mut y, 0)), a.synchronize(), gpu.trim()];
-            let refused = uses.iter().all(|outcome| outcome.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Forked)));
+            let uses = [
+                y.host().map(drop),
+                x.to_vec().map(drop),
+                add.launch(a, 2, (&x, &mut y, 0)),
+                a.synchronize(),
+                gpu.trim(),
+            ];
+            let refused = uses.iter().all(|outcome| {
+                outcome.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Forked))
+            });
             drop((x, y, stream));
             // SAFETY: it has no requirements.
-            unsafe { libc::_exit(i32::from(!refused) + 2 * i32::from(rig.simulator().call_count() != before)) };
+            unsafe {
+                libc::_exit(i32::from(!refused) + 2 * i32::from(rig.simulator().call_count() != before))
+            };
         }
         let mut status = -1;
         // SAFETY: the pointer is valid.

@@ -18,7 +18,8 @@ fn with_library(symbols: &[&str], result: CUresult, test: impl FnOnce() -> Resul
     let folder = tempfile::tempdir().unwrap();
     if !is_own_process() {
         let define = |name| format!("#[no_mangle] extern \"C\" fn {name}() -> u32 {{ {} }}\n", result.0);
-        std::fs::write(folder.path().join("stub.rs"), symbols.iter().map(define).collect::<String>()).unwrap();
+        std::fs::write(folder.path().join("stub.rs"), symbols.iter().map(define).collect::<String>())
+            .unwrap();
         let options = ["--crate-type=cdylib", "--cap-lints=allow", "-o", "libcuda.so.1", "stub.rs"];
         assert!(Command::new("rustc").args(options).current_dir(&folder).status().unwrap().success());
     }

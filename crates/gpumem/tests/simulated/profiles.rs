@@ -54,7 +54,10 @@ fn a_driver_without_a_card_is_named() {
 
 #[test]
 fn a_driver_before_cuda_12_is_refused() {
-    let message = fails!(sim::Simulator::new(Profile::default().driver_version(11, 8)).open(0), ErrorKind::NoDriver { .. });
+    let message = fails!(
+        sim::Simulator::new(Profile::default().driver_version(11, 8)).open(0),
+        ErrorKind::NoDriver { .. }
+    );
     assert!(message.contains("11.8") && message.contains("12.0"), "{message}");
 }
 
@@ -74,7 +77,8 @@ fn an_old_driver_fails_only_what_needs_a_newer_one() -> Result<()> {
 #[test]
 fn the_cache_is_reclaimed_before_memory_runs_out() -> Result<()> {
     for pools in [true, false] {
-        let rig @ Rig { a, b, .. } = &Rig::simulated(Profile::default().memory(10 * MIB).memory_pools(pools))?;
+        let rig @ Rig { a, b, .. } =
+            &Rig::simulated(Profile::default().memory(10 * MIB).memory_pools(pools))?;
         rig.stall(a)?;
         drop(DeviceArray::<u8>::ones(a, 7 * MIB)?);
         let larger = DeviceArray::<u8>::zeros(b, 8 * MIB)?;
@@ -87,7 +91,8 @@ fn the_cache_is_reclaimed_before_memory_runs_out() -> Result<()> {
 #[test]
 fn untouched_unified_memory_counts_against_the_card() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::simulated(Profile::default().memory(10 * MIB))?;
-    let (_on_card, _untouched) = (DeviceArray::<u8>::unfilled(a, 3 * MIB)?, UnifiedArray::<u8>::unfilled(a, 4 * MIB)?);
+    let (_on_card, _untouched) =
+        (DeviceArray::<u8>::unfilled(a, 3 * MIB)?, UnifiedArray::<u8>::unfilled(a, 4 * MIB)?);
     fails!(UnifiedArray::<u8>::unfilled(a, 4 * MIB), ErrorKind::Oversubscribed { total, free, .. } if (*total, *free) == (8 * MIB, 7 * MIB));
     fails!(UnifiedArray::<u8>::unfilled(a, 1 << 50), ErrorKind::Oversubscribed { .. });
     drop(UnifiedArray::<u8>::unfilled(a, 3 * MIB)?);

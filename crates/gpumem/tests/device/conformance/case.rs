@@ -17,8 +17,6 @@ const EXAMPLES_PER_WORD: usize = 4;
 
 type Rows = Vec<Vec<u32>>;
 
-
-
 pub struct Case {
     kernel: &'static str,
     reference: fn(Thread) -> Vec<u32>,
@@ -48,7 +46,11 @@ impl Case {
         let rig = Rig::new()?;
         let inputs = random_inputs(LAUNCHES_AGAINST_THE_SIMULATOR);
         let expected = self.run(&rig.gpu, &inputs)?;
-        self.assert_agree(&inputs, ("simulator", self.run(&Rig::simulated(sim::Profile::default())?.gpu, &inputs)?), ("card", expected));
+        self.assert_agree(
+            &inputs,
+            ("simulator", self.run(&Rig::simulated(sim::Profile::default())?.gpu, &inputs)?),
+            ("card", expected),
+        );
         Ok(())
     }
 

@@ -39,13 +39,21 @@ impl Rig {
             let _card = Some(CARD.lock().unwrap_or_else(PoisonError::into_inner));
             return Self::on(Device::open(0)?, Machine { simulator: None, may_leak: false.into(), _card });
         }
-        let least = Profile::default().memory_pools(false).concurrent_managed_access(false).driver_version(12, 0);
-        Self::simulated(if env::var_os("GPUMEM_TEST_LEAST_DEVICE").is_some() { least } else { Profile::default() })
+        let least =
+            Profile::default().memory_pools(false).concurrent_managed_access(false).driver_version(12, 0);
+        Self::simulated(if env::var_os("GPUMEM_TEST_LEAST_DEVICE").is_some() {
+            least
+        } else {
+            Profile::default()
+        })
     }
 
     pub fn simulated(profile: Profile) -> Result<Self> {
         let simulator = Simulator::new(profile);
-        Self::on(simulator.open(0)?, Machine { simulator: Some(simulator), may_leak: false.into(), _card: None })
+        Self::on(
+            simulator.open(0)?,
+            Machine { simulator: Some(simulator), may_leak: false.into(), _card: None },
+        )
     }
 
     fn on(gpu: Device, machine: Machine) -> Result<Self> {

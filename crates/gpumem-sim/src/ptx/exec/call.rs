@@ -1,0 +1,134 @@
+//! The call stack, and the functions that the driver supplies.
+
+use std::ops::Range;
+
+use super::thread::{Running, Thread};
+use super::{GARBAGE, GARBAGE_WORD, fault};
+use crate::ptx::bus::{Fault, FaultKind};
+use crate::ptx::instruction::Source;
+use crate::ptx::number::from_bytes;
+use crate::ptx::program::{Body, Extern, FUNCTION_START, Function};
+
+const MAX_CALL_DEPTH: usize = 1024;
+/// The card's limit on one thread's local memory.
+const MAX_LOCAL_BYTES: usize = 512 << 10;
+
+/// Where a function's registers and local memory start.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Frame {
+    pub registers: usize,
+    pub local: usize,
+}
+
+/// What a return restores.
+#[derive(Debug)]
+pub struct Caller {
+    next: usize,
+    frame: Frame,
+    local_bytes: usize,
+    /// The callee's result, and where the caller wants it.
+    result: Range<usize>,
+    result_to: usize,
+}
+
+impl Thread {
+    /// Puts the thread at the start of a kernel, keeping its allocations.
+    pub fn start(&mut self, kernel: &Function) {
+        self.registers.clear();
+        self.local.clear();
+        self.callers.clear();
+        self.enter(kernel);
+    }
+
+    fn enter(&mut self, function: &Function) {
+        let local = self.local.len().next_multiple_of(function.frame_align.max(1));
+        self.frame = Frame { registers: self.registers.len(), local };
+        self.registers.resize(self.frame.registers + function.registers, GARBAGE_WORD);
+        self.local.resize(local + function.frame_bytes, GARBAGE);
+        if let Body::Code(first) = function.body {
+            self.next = first;
+        }
+    }
+
+    pub fn return_to(&mut self, caller: Caller) {
+        self.local.copy_within(self.frame.locate(&caller.result), caller.result_to);
+        self.local.truncate(caller.local_bytes);
+        self.registers.truncate(self.frame.registers);
+        (self.next, self.frame) = (caller.next, caller.frame);
+    }
+}
+
+impl Frame {
+    fn locate(self, bytes: &Range<usize>) -> Range<usize> {
+        self.local + bytes.start..self.local + bytes.end
+    }
+}
+
+impl Running<'_> {
+    pub fn call(
+        &mut self,
+        target: &Source,
+        arguments: &[Range<usize>],
+        result: &Range<usize>,
+    ) -> Result<(), Fault> {
+        let address = self.read(target);
+        let Some(function) = self.launch.program.functions.get(address.wrapping_sub(FUNCTION_START) as usize)
+        else {
+            return fault(
+                FaultKind::IllegalAddress,
+                format!("call to {address:#x}, which is not a function"),
+            );
+        };
+        let sizes_match = function.parameters.iter().map(Range::len).eq(arguments.iter().map(Range::len));
+        if !sizes_match || result.len() != function.result.len() {
+            return fault(FaultKind::IllegalAddress, "call to a function with a different signature");
+        }
+        let thread = &mut *self.thread;
+        let frame = thread.frame;
+        if let Body::Extern(function) = function.body {
+            let mut values = [0; 5];
+            for (value, argument) in values.iter_mut().zip(arguments) {
+                *value = from_bytes(&thread.local[frame.locate(argument)]);
+            }
+            let value = self.call_extern(function, values)?;
+            self.thread.local[frame.locate(result)].copy_from_slice(&value.to_le_bytes()[..result.len()]);
+            return Ok(());
+        }
+
+        let (depth, local_bytes) = (thread.callers.len(), thread.local.len());
+        if depth == MAX_CALL_DEPTH || local_bytes + function.frame_bytes > MAX_LOCAL_BYTES {
+            return fault(
+                FaultKind::StackOverflow,
+                format!("stack overflow, {depth} calls and {local_bytes} bytes deep"),
+            );
+        }
+        let result_to = frame.locate(result).start;
+        thread.callers.push(Caller {
+            next: thread.next,
+            frame,
+            local_bytes,
+            result: function.result.clone(),
+            result_to,
+        });
+        thread.enter(function);
+        for (argument, parameter) in arguments.iter().zip(&function.parameters) {
+            thread.local.copy_within(frame.locate(argument), thread.frame.locate(parameter).start);
+        }
+        Ok(())
+    }
+
+    fn call_extern(&mut self, function: Extern, [a, b, c, d, _]: [u64; 5]) -> Result<u64, Fault> {
+        match function {
+            Extern::Malloc => Ok(self.bus.malloc(a)),
+            Extern::Free => self.bus.free(a).map(|()| 0),
+            Extern::Printf => self.printf(a, b),
+            Extern::AssertFail => {
+                let mut text = |address| {
+                    self.string(address, usize::MAX).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+                };
+                let (condition, file, function) = (text(a)?, text(b)?, text(d)?);
+                fault(FaultKind::Assert, format!("{file}:{c}: {function}: assertion `{condition}` failed"))
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What lanes compute when they meet.
+
+use super::GARBAGE_WORD;
+use super::thread::Thread;
+use crate::ptx::instruction::{Meeting, Reduction, Register, SINK, Shuffle, Tally};
+use crate::ptx::number::Type;
+
+/// A warp instruction or barrier that a thread has reached.
+#[derive(Debug, Clone, Copy)]
+pub struct Wait {
+    pub meeting: Meeting,
+    pub mask: u32,
+    pub to: [Register; 2],
+    pub operands: [u64; 3],
+}
+
+impl Default for Wait {
+    fn default() -> Self {
+        Self { meeting: Meeting::Sync, mask: 0, to: [SINK; 2], operands: [0; 3] }
+    }
+}
+
+impl Wait {
+    /// Lanes may meet at different instructions, if those are of one kind and have one mask.
+    pub fn matches(&self, other: &Self) -> bool {
+        let is_barrier = matches!(self.meeting, Meeting::Barrier(_));
+        (self.meeting, self.mask) == (other.meeting, other.mask)
+            && (!is_barrier || self.operands[0] as u32 == other.operands[0] as u32)
+    }
+}
+
+/// The positions of the set bits.
+pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// Those of the lanes in `mask` that pass the test.
+pub fn select(mask: u32, test: impl Fn(usize) -> bool) -> u32 {
+    lanes(mask).filter(|&lane| test(lane)).fold(0, |selected, lane| selected | 1 << lane)
+}
+
+pub fn tally(tally: Tally, ayes: u32, voters: u32) -> u64 {
+    match tally {
+        Tally::All => (ayes == voters).into(),
+        Tally::Any => (ayes != 0).into(),
+        Tally::Uniform => (ayes == 0 || ayes == voters).into(),
+        Tally::Ballot | Tally::Count => ayes.into(),
+    }
+}
+
+/// Gives its results to each of the `members` of a warp, which have met.
+pub fn exchange(warp: &mut [Thread], members: u32) {
+    for lane in lanes(members) {
+        let results = results(warp, members, lane);
+        let thread = &mut warp[lane];
+        thread.set(thread.wait.to[0], results[0]);
+        thread.set(thread.wait.to[1], results[1]);
+    }
+}
+
+fn results(warp: &[Thread], members: u32, lane: usize) -> [u64; 2] {
+    let value = |lane: usize| warp[lane].wait.operands[0];
+    let equals = |ty: Type| select(members, |other| (value(other) ^ value(lane)) & ty.mask() == 0);
+    match warp[lane].wait.meeting {
+        Meeting::Sync | Meeting::Barrier(_) => [0; 2],
+        Meeting::ActiveMask => [select(members, |other| warp[other].next == warp[lane].next).into(), 0],
+        Meeting::Vote(kind) => [tally(kind, select(members, |other| value(other) & 1 == 1), members), 0],
+        Meeting::Shuffle(kind) => match shuffle_source(kind, lane, warp[lane].wait.operands) {
+            None => [value(lane), 0],
+            Some(source) if members >> source & 1 == 1 => [value(source), 1],
+            Some(_) => [GARBAGE_WORD, 1],
+        },
+        Meeting::MatchAny(ty) => [equals(ty).into(), 0],
+        Meeting::MatchAll(ty) if equals(ty) == members => [members.into(), 1],
+        Meeting::MatchAll(_) => [0; 2],
+        Meeting::Reduce(reduction, ty) => {
+            let combine = |a: i128, b: i128| match reduction {
+                Reduction::Add => a + b,
+                Reduction::Min => a.min(b),
+                Reduction::Max => a.max(b),
+                Reduction::And => a & b,
+                Reduction::Or => a | b,
+                Reduction::Xor => a ^ b,
+            };
+            [lanes(members).map(|other| ty.integer(value(other))).reduce(combine).unwrap_or(0) as u64, 0]
+        }
+    }
+}
+
+/// The lane to read, unless it is outside this lane's segment.
+fn shuffle_source(kind: Shuffle, lane: usize, [_, by, control]: [u64; 3]) -> Option<usize> {
+    let (lane, by) = (lane as i32, by as i32 & 31);
+    let (clamp, segment) = (control as i32 & 31, control as i32 >> 8 & 31);
+    let bound = lane & segment | clamp & !segment;
+    let source = match kind {
+        Shuffle::Up => lane - by,
+        Shuffle::Down => lane + by,
+        Shuffle::Butterfly => lane ^ by,
+        Shuffle::Index => lane & segment | by & !segment,
+    };
+    (if kind == Shuffle::Up { source >= bound } else { source <= bound }).then_some(source as usize)
+}

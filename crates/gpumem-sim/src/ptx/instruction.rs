@@ -1,0 +1,222 @@
+//! Decoded instructions: names are resolved, and arithmetic is reduced to a function to call.
+
+use std::ops::Range;
+
+use super::bus::{Scope, WINDOWS};
+use super::number::{Mode, Type};
+
+/// An index into a function's registers. Bits above a register's width are unspecified, so whatever
+/// reads one narrows it to the type it expects.
+pub type Register = u32;
+
+/// Takes the results that nobody wants.
+pub const SINK: Register = 0;
+/// Holds the carry flag of `add.cc` and its kin.
+pub const CARRY: Register = 1;
+
+pub type Formula<T = u64> = fn(&Mode, [u64; 4]) -> T;
+
+#[derive(Debug)]
+pub struct Instruction {
+    pub guard: Option<Guard>,
+    pub line: u32,
+    pub op: Op,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Guard {
+    pub predicate: Register,
+    pub runs_if: bool,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    Compute {
+        formula: Formula,
+        mode: Mode,
+        to: Register,
+        from: [Source; 4],
+    },
+    /// The formula applies to each 16-bit half.
+    ComputeHalves {
+        formula: Formula,
+        mode: Mode,
+        to: Register,
+        from: [Source; 4],
+    },
+    ComputeTwo {
+        formula: Formula<[u64; 2]>,
+        mode: Mode,
+        to: [Register; 2],
+        from: [Source; 4],
+    },
+    Unpack {
+        bits: u32,
+        to: Box<[Register]>,
+        from: Source,
+    },
+    Load {
+        place: Place,
+        ty: Type,
+        to: Box<[Register]>,
+    },
+    Store {
+        place: Place,
+        ty: Type,
+        from: Box<[Source]>,
+    },
+    /// The formula takes the old value and then the operands.
+    Atomic {
+        place: Place,
+        formula: Formula<Option<u64>>,
+        mode: Mode,
+        to: Register,
+        from: [Source; 2],
+    },
+    Fence(Scope),
+    Branch(usize),
+    BranchIndexed {
+        index: Source,
+        targets: Box<[usize]>,
+    },
+    /// The ranges are in the caller's frame.
+    Call {
+        target: Source,
+        arguments: Box<[Range<usize>]>,
+        result: Range<usize>,
+    },
+    Return,
+    Exit,
+    Trap,
+    Sleep(Source),
+    /// Waits for the lanes in `mask`, and computes from all their operands.
+    Meet {
+        meeting: Meeting,
+        mask: Source,
+        to: [Register; 2],
+        from: [Source; 3],
+    },
+    /// A hint with no visible effect.
+    Nothing,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Source {
+    Register(Register),
+    Immediate(u64),
+    /// The negation of a predicate.
+    Not(Register),
+    Special(Special),
+    /// The address of a global or constant variable, plus an offset.
+    Variable(u32, u64),
+    /// The address of a shared variable, plus an offset.
+    Shared(u32, u64),
+    /// The local address of this offset in the current frame.
+    Frame(u64),
+}
+
+pub const ZERO: Source = Source::Immediate(0);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Special {
+    Thread(u8),
+    BlockSize(u8),
+    Block(u8),
+    GridSize(u8),
+    Lane,
+    Warp,
+    /// The lanes whose number compares with this one's in the given way.
+    LaneMask(u8),
+    Nanoseconds {
+        shift: u8,
+    },
+    DynamicSharedBytes,
+    TotalSharedBytes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Space {
+    Generic,
+    /// Constant memory too: the bus does not tell them apart.
+    Global,
+    Shared,
+    Local,
+    Parameter,
+}
+
+impl Space {
+    /// The generic address of this space's address zero.
+    pub fn window(self) -> u64 {
+        match self {
+            Self::Generic | Self::Global => 0,
+            Self::Shared => WINDOWS + (1 << 32),
+            Self::Local => WINDOWS + (2 << 32),
+            Self::Parameter => WINDOWS + (3 << 32),
+        }
+    }
+
+    /// The space that a generic address points into.
+    pub fn of(address: u64) -> Self {
+        let windows = [Self::Shared, Self::Local, Self::Parameter];
+        windows.into_iter().find(|space| space.window() >> 32 == address >> 32).unwrap_or(Self::Global)
+    }
+}
+
+/// The memory operand of a load, store or atomic.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    pub space: Space,
+    pub base: Source,
+    pub offset: u64,
+    pub strong: bool,
+    /// The fence that comes first.
+    pub release: Option<Scope>,
+}
+
+/// What lanes of a warp wait for each other to do.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Meeting {
+    /// The operands are the barrier's number, its thread count or zero, and a predicate.
+    Barrier(Arrival),
+    Sync,
+    ActiveMask,
+    Vote(Tally),
+    Shuffle(Shuffle),
+    MatchAny(Type),
+    MatchAll(Type),
+    Reduce(Reduction, Type),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arrival {
+    Pass,
+    Wait,
+    Reduce(Tally),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tally {
+    All,
+    Any,
+    Uniform,
+    Ballot,
+    Count,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shuffle {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reduction {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+}

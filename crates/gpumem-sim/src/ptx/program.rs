@@ -1,0 +1,110 @@
+//! A parsed module, and where its parts lie in their state spaces.
+
+use std::ops::Range;
+
+use super::bus::WINDOWS;
+use super::instruction::Instruction;
+
+// No space starts at zero, so that a null pointer faults in all of them.
+pub(super) const SHARED_START: u64 = 0x400;
+pub(super) const LOCAL_START: u64 = 0x1000;
+/// Above all local addresses, because a device function's parameters are in its local frame.
+pub(super) const PARAMETER_START: u64 = 0x8000_0000;
+/// A function's address is this plus its index.
+pub(super) const FUNCTION_START: u64 = WINDOWS + (4 << 32);
+
+/// A PTX module, decoded and ready to run.
+#[derive(Debug, Default)]
+pub struct Program {
+    /// The PTX ISA version, major and minor.
+    pub version: (u32, u32),
+    pub kernels: Vec<KernelInfo>,
+    pub variables: Vec<Variable>,
+    /// One for each of `variables`.
+    pub(super) initialisers: Vec<Initialiser>,
+    pub(super) functions: Vec<Function>,
+    pub(super) code: Vec<Instruction>,
+}
+
+/// What a launch must know about a kernel.
+#[derive(Debug, Clone)]
+pub struct KernelInfo {
+    pub name: String,
+    /// Byte ranges in the parameter block.
+    pub parameters: Vec<Range<usize>>,
+    pub static_shared_bytes: usize,
+    pub local_bytes: usize,
+    pub max_threads: u32,
+    pub(super) function: usize,
+    /// Where each of the module's shared variables lies when this kernel runs.
+    pub(super) shared_offsets: Vec<u32>,
+    pub(super) dynamic_shared_offset: usize,
+}
+
+/// A `.global` or `.const` variable.
+#[derive(Debug, Clone)]
+pub struct Variable {
+    pub name: String,
+    pub size: usize,
+    pub align: usize,
+    pub is_constant: bool,
+}
+
+/// The start of a variable's contents. The rest is zero.
+#[derive(Debug, Default)]
+pub(super) struct Initialiser {
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+}
+
+/// Bytes of an initialiser that hold `(address of variable + offset) >> shift`.
+#[derive(Debug)]
+pub(super) struct Relocation {
+    pub bytes: Range<usize>,
+    pub variable: usize,
+    pub offset: u64,
+    pub shift: u32,
+}
+
+/// A kernel or device function. Its frame holds its local variables and the parameters of calls.
+#[derive(Debug, Default)]
+pub(super) struct Function {
+    pub body: Body,
+    pub registers: usize,
+    pub frame_bytes: usize,
+    pub frame_align: usize,
+    pub parameters: Vec<Range<usize>>,
+    pub result: Range<usize>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub(super) enum Body {
+    #[default]
+    Undefined,
+    /// The index of the first instruction.
+    Code(usize),
+    Extern(Extern),
+}
+
+/// The functions that the driver supplies.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Extern {
+    Malloc,
+    Free,
+    Printf,
+    AssertFail,
+}
+
+impl Program {
+    /// What a variable holds when the module is loaded, given the addresses of all the variables.
+    pub fn initial_bytes(&self, variable: usize, addresses: &[u64]) -> Vec<u8> {
+        let initialiser = &self.initialisers[variable];
+        let mut bytes = initialiser.bytes.clone();
+        bytes.resize(self.variables[variable].size, 0);
+        for relocation in &initialiser.relocations {
+            let value = addresses[relocation.variable].wrapping_add(relocation.offset) >> relocation.shift;
+            bytes[relocation.bytes.clone()].copy_from_slice(&value.to_le_bytes()[..relocation.bytes.len()]);
+        }
+        bytes
+    }
+}
