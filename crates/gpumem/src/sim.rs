@@ -59,12 +59,13 @@ impl Simulator {
     /// # Errors
     /// [`ErrorKind::InvalidInput`] if the stream is not this simulator's.
     pub fn hold(&self, stream: &Stream) -> Result<Hold> {
-        let is_ours = self.driver.get().is_some_and(|driver| driver.has(stream.0.device()));
+        let foreign = || ErrorKind::InvalidInput { problem: "the stream belongs to another driver" };
+        if !self.driver.get().is_some_and(|driver| driver.has(stream.0.device())) {
+            return Err(foreign()).doing("holding a stream");
+        }
         // SAFETY: a hold uses no memory.
-        let hold =
-            if is_ours { unsafe { stream.0.with_raw(|raw| self.machine.hold(raw)) } } else { Ok(None) };
-        let problem = "the stream belongs to another driver";
-        hold.and_then(|hold| Ok(hold.ok_or(ErrorKind::InvalidInput { problem })?)).doing("holding a stream")
+        let hold = unsafe { stream.0.with_raw(|raw| self.machine.hold(raw)) };
+        hold.and_then(|hold| Ok(hold.ok_or_else(foreign)?)).doing("holding a stream")
     }
 
     /// Makes the `n`-th driver call from now, counted from 0, do nothing and fail.

@@ -23,17 +23,25 @@ impl Event {
 
     pub(crate) fn has_happened(&self, current: &Current) -> Result<bool> {
         // SAFETY: we own the event.
-        match unsafe { current.table().cuEventQuery(self.raw) } {
-            CUDA_ERROR_NOT_READY => Ok(false),
-            result => {
-                current.check(EntryPoint::cuEventQuery, result)?;
-                // This returns at once. compute-sanitizer does not count a query as synchronising, and
-                // without it would report every later use and free of pooled memory as a race.
-                // SAFETY: we own the event.
-                unsafe { cuda!(current, cuEventSynchronize(self.raw)) }.map(|()| true)
-            }
+        unsafe {
+            confirmed(current, (EntryPoint::cuEventQuery, current.table().cuEventQuery(self.raw)), || {
+                cuda!(current, cuEventSynchronize(self.raw))
+            })
         }
     }
+}
+
+/// Whether a query found its work finished. If so this also synchronises, which returns at once:
+/// compute-sanitizer does not count a query, and would report later uses of pooled memory as races.
+pub(super) fn confirmed(
+    current: &Current,
+    (query, result): (EntryPoint, CUresult),
+    synchronize: impl FnOnce() -> Result<()>,
+) -> Result<bool> {
+    if result == CUDA_ERROR_NOT_READY {
+        return Ok(false);
+    }
+    current.check(query, result).and_then(|()| synchronize()).map(|()| true)
 }
 
 impl Drop for Event {

@@ -13,7 +13,7 @@ use gpumem_sys::*;
 use smallvec::SmallVec;
 
 use super::access::Footprint;
-use super::event::Event;
+use super::event::{Event, confirmed};
 use crate::context::{Context, Current, cuda};
 use crate::error::Result;
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
@@ -104,8 +104,29 @@ impl Timeline {
             return Ok(());
         }
         let current = self.context.enter()?;
+        if !matches!(patience, Patience::Forever) {
+            self.observe_tail(number, &current, patience)?;
+        }
         let Some(mark) = self.mark_for(number, &current, patience)? else { return Ok(()) };
         patience.wait(|| self.observe(&mark, &current))
+    }
+
+    /// Asks the stream itself about an operation that has no event yet. A new event takes a moment
+    /// to happen even on an idle stream, so a first poll would find finished work busy.
+    fn observe_tail(&self, number: u64, current: &Current, patience: Patience) -> Result<()> {
+        let queue = patience.lock(&self.queue)?;
+        if queue.marks.back().is_none_or(|mark| mark.number < number) && self.last_is_open(&queue) {
+            // SAFETY: we own the stream.
+            let is_idle = unsafe {
+                confirmed(
+                    current,
+                    (EntryPoint::cuStreamQuery, current.table().cuStreamQuery(self.raw)),
+                    || cuda!(current, cuStreamSynchronize(self.raw)),
+                )
+            }?;
+            self.completed.fetch_max(if is_idle { queue.submitted } else { 0 }, Ordering::AcqRel);
+        }
+        Ok(())
     }
 
     /// An event that follows the operation, or `None` if that is known to be complete.
@@ -153,8 +174,8 @@ impl Timeline {
     }
 
     /// Enqueues an operation under the last one's number, if it uses exactly the same and that
-    /// number is still open. Whoever has conflicted with the last one since then has asked for its
-    /// mark, which closes it. So the trackers have nothing new to say, and know all that they need to.
+    /// number is still open. Whoever has conflicted with the last one since then has taken its
+    /// mark or seen it finish, which closes it. So the trackers have nothing new to say, and know all that they need to.
     #[inline]
     pub(super) fn repeat_last(
         &self,
@@ -206,7 +227,7 @@ impl Timeline {
         Ok(queue.submitted)
     }
 
-    /// Whether the last operation has no mark. One that has passed has had one.
+    /// Whether the last operation has no mark, and has not been seen to finish.
     #[inline]
     fn last_is_open(&self, queue: &Queue) -> bool {
         queue.marks.back().is_none_or(|mark| mark.number < queue.submitted)

@@ -8,7 +8,7 @@ use gpumem_sys::*;
 use super::call::{Call, Outcome, checked};
 use super::devices::{MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR};
 use super::pointers::{Pointer, Received, opaque};
-use crate::model::{Function, Handle, Kernel, Kind, Module, Work};
+use crate::model::{ALIGN, Function, Handle, Kernel, Kind, Module, Work};
 use crate::ptx::{KernelInfo, Launch, Program};
 
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
@@ -71,6 +71,9 @@ impl Call<'_> {
             > machine.profile.memory
         {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
+        }
+        if program.variables.iter().any(|variable| variable.align > ALIGN) {
+            return Err(CUDA_ERROR_NOT_SUPPORTED);
         }
         let addresses = program.variables.iter().map(|variable| {
             let kind = Kind::Variable { name: variable.name.clone(), is_constant: variable.is_constant };

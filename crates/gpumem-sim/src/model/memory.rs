@@ -12,7 +12,8 @@ use super::races::History;
 
 const DEVICE_ADDRESSES: u64 = 0x4000_0000_0000_0000;
 const DEVICE_GAP: usize = 64 << 10;
-const ALIGN: usize = 256;
+/// Of every allocation.
+pub(crate) const ALIGN: usize = 256;
 /// What new memory holds, and freed memory too: neither zero nor a small number nor a valid pointer.
 const GARBAGE: u8 = 0xCD;
 const QUARANTINE_COUNT: usize = 4096;

@@ -17,5 +17,5 @@ pub(crate) use clock::Tick;
 pub(crate) use engine::Shared;
 pub(crate) use kernel::Kernel;
 pub(crate) use machine::{Event, Function, Handle, Machine, Module, Pool, Recorded};
-pub(crate) use memory::Kind;
+pub(crate) use memory::{ALIGN, Kind};
 pub(crate) use stream::{End, Stream, Work};

@@ -14,5 +14,4 @@ mod tests;
 
 pub use bus::*;
 pub use exec::{Grid, Launch, Progress};
-pub use parse::ParseError;
-pub use program::{KernelInfo, Program, Variable};
+pub use program::{KernelInfo, Program};

@@ -76,7 +76,6 @@ fn a_shape_must_suit_the_card() -> Result<()> {
 
 #[test]
 fn a_device_must_exist() -> Result<()> {
-    let _rig = Rig::new()?;
-    fails!(Device::open(usize::MAX), ErrorKind::NoDevice { count: 1.., .. });
+    fails!(Rig::new()?.open(usize::MAX), ErrorKind::NoDevice { count: 1.., .. });
     Ok(())
 }

@@ -121,6 +121,19 @@ fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
 }
 
 #[test]
+fn the_first_poll_sees_work_that_has_finished() -> Result<()> {
+    let Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    let x = MappedArray::from_slice(a, &[1])?;
+    let (mut y, mut z) = (MappedArray::from_slice(a, &[0])?, MappedArray::from_slice(a, &[0])?);
+    add.launch(a, 1, (&x, &mut y, 1))?;
+    add.launch(b, 1, (&x, &mut z, 1))?;
+    // This waits for the kernels, and does not tell the arrays.
+    gpu.load(SAMPLE_PTX)?;
+    assert!(*y.try_host()? == [2] && b.is_idle()?);
+    Ok(())
+}
+
+#[test]
 fn large_host_copies_pass_a_streams_unrelated_work() -> Result<()> {
     let rig @ Rig { a, .. } = &Rig::new()?;
     let data = random::<u8>(20 * MIB);

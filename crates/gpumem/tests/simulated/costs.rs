@@ -89,7 +89,7 @@ fn dropping_and_reallocating_make_no_call_at_all() -> Result<()> {
 fn bad_input_is_refused_before_any_call() -> Result<()> {
     let rig @ Rig { a, add, module, .. } = &Rig::simulated(Profile::default().devices(2))?;
     let (x, mut y) = (DeviceArray::ones(a, 4)?, DeviceArray::<u32>::zeros(a, 3)?);
-    let elsewhere = rig.simulator().open(1)?.stream()?;
+    let elsewhere = rig.open(1)?.stream()?;
     let foreign = DeviceArray::<u32>::ones(&elsewhere, 3)?;
     let before = rig.simulator().call_count();
 

@@ -37,9 +37,9 @@ fn without_pools_device_memory_is_plain_and_drops_still_do_not_wait() -> Result<
 fn an_array_is_freed_in_its_own_context() -> Result<()> {
     let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default().devices(2).memory_pools(false))?;
     let (free, first) = (gpu.free_memory()?, DeviceArray::<u8>::ones(a, MIB)?);
-    let other = rig.simulator().open(1)?;
+    let other = rig.open(1)?;
     assert_eq!(DeviceArray::<u8>::ones(&other.stream()?, 2)?.to_vec()?, [1; 2]);
-    assert!(other != *gpu && rig.simulator().open(0)? == *gpu);
+    assert!(other != *gpu && rig.open(0)? == *gpu);
     drop((other, first));
     gpu.trim()?;
     assert_eq!(gpu.free_memory()?, free);

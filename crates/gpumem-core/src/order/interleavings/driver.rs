@@ -122,6 +122,14 @@ impl Calls for FakeDriver {
         CUDA_ERROR_NOT_READY
     }
 
+    unsafe fn cuStreamQuery(&self, stream: CUstream) -> CUresult {
+        let finish = thread_rng().gen_bool(0.3);
+        let mut referee = self.referee();
+        let tail = referee.new_handle();
+        referee.record(tail, stream.0.addr());
+        if referee.query(tail, finish) { CUDA_SUCCESS } else { CUDA_ERROR_NOT_READY }
+    }
+
     unsafe fn cuEventSynchronize(&self, event: CUevent) -> CUresult {
         self.referee().query(event.0.addr(), true);
         CUDA_SUCCESS

@@ -64,6 +64,14 @@ impl Rig {
         Ok(Self { a: gpu.stream()?, b: gpu.stream()?, c: gpu.stream()?, gpu, module, add, machine })
     }
 
+    /// Opens another device of the same driver.
+    pub fn open(&self, ordinal: usize) -> Result<Device> {
+        self.machine
+            .simulator
+            .as_ref()
+            .map_or_else(|| Device::open(ordinal), |simulator| simulator.open(ordinal))
+    }
+
     #[allow(dead_code, reason = "only the tests that need the controls use it")]
     pub fn simulator(&self) -> &Simulator {
         self.machine.simulator.as_ref().expect("the rig is simulated")
