@@ -12,6 +12,13 @@ use crate::support::Rig;
 
 pub fn run(steps: &[Step]) -> Checked {
     let rig = Rig::new()?;
+    let in_use = || {
+        rig.gpu
+            .memory_stats()
+            .map(|of| [of.device, of.mapped, of.unified, of.staging].map(|usage| usage.in_use))
+    };
+    // A card is shared with earlier tests, and one of those forgets a view.
+    let before = in_use()?;
     let mut runner = Runner { rig: &rig, world: World::new(&rig)?, gates: VecDeque::new(), past: Vec::new() };
     let outcome = steps.iter().enumerate().try_for_each(|(index, step)| {
         runner.step(step).map_err(|error| TestCaseError::fail(format!("step {index}, {step:?}: {error}")))
@@ -19,9 +26,7 @@ pub fn run(steps: &[Step]) -> Checked {
     let released = runner.release_all();
     outcome.and(released)?;
     runner.world.finish()?;
-    let stats = rig.gpu.memory_stats()?;
-    let in_use = [stats.device, stats.mapped, stats.unified, stats.staging].map(|usage| usage.in_use);
-    prop_assert_eq!(in_use, [0; 4], "memory is still in use");
+    prop_assert_eq!(in_use()?, before, "memory is still in use");
     Ok(())
 }
 
