@@ -2,6 +2,10 @@
 // outside this folder, because NVRTC has no standard headers.
 #pragma once
 
+#include <gpumem/channel.cuh>
+#include <gpumem/finished.cuh>
 #include <gpumem/grid.cuh>
+#include <gpumem/live.cuh>
+#include <gpumem/snapshot.cuh>
 #include <gpumem/span.cuh>
 #include <gpumem/types.cuh>

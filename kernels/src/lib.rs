@@ -28,8 +28,19 @@ macro_rules! headers {
 }
 
 /// Every header's include name and text, for compilers that take headers from memory.
-pub const HEADERS: &[(&str, &str)] =
-    headers!["gpumem.cuh", "gpumem/bounds.cuh", "gpumem/grid.cuh", "gpumem/span.cuh", "gpumem/types.cuh"];
+pub const HEADERS: &[(&str, &str)] = headers![
+    "gpumem.cuh",
+    "gpumem/bounds.cuh",
+    "gpumem/channel.cuh",
+    "gpumem/finished.cuh",
+    "gpumem/grid.cuh",
+    "gpumem/live.cuh",
+    "gpumem/port.cuh",
+    "gpumem/ring.cuh",
+    "gpumem/snapshot.cuh",
+    "gpumem/span.cuh",
+    "gpumem/types.cuh"
+];
 
 /// The kernels behind fills and copies. For gpumem's own use.
 #[doc(hidden)]

@@ -48,7 +48,26 @@ impl Buffer {
         self.device.0.transfers.download(self.region().part(range), to)
     }
 
-    /// The same into new memory, all of which is initialised on success.
+    /// Copies the range out at once, whatever is writing it.
+    pub fn peek(&self, range: Range<usize>, to: &mut [u8]) -> Result<()> {
+        self.device.0.transfers.peek(self.region().part(range), to)
+    }
+
+    /// Copies into the range at once, whatever is using it.
+    ///
+    /// # Safety
+    /// The host has no view of it, and whatever is using it can bear the change.
+    pub unsafe fn poke(&self, range: Range<usize>, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.device.0.transfers.poke(from, self.region().part(range)) }
+    }
+
+    /// Makes peeks and pokes wait for the operations so far.
+    pub fn end_birth(&mut self) {
+        self.allocation.end_birth();
+    }
+
+    /// Like [`Self::download`], into new memory, all of which is initialised on success.
     pub fn download_fresh(&self, range: Range<usize>, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         self.device.0.transfers.download_fresh(self.region().part(range), to)
     }

@@ -6,6 +6,7 @@ use crate::code::Loader;
 use crate::context::{Api, Context, DeviceInfo};
 use crate::error::Result;
 use crate::memory::{Heap, MemoryKind, MemoryStats};
+use crate::order::Gate;
 use crate::transfer::Transfers;
 
 /// A shared handle to one card's primary context, with its memory and its built-in kernels.
@@ -15,6 +16,7 @@ pub struct Device(pub(crate) Arc<Parts>);
 #[derive(Debug)]
 pub(crate) struct Parts {
     pub(crate) context: Arc<Context>,
+    pub(crate) gate: Arc<Gate>,
     pub(crate) transfers: Transfers,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
@@ -23,14 +25,21 @@ pub(crate) struct Parts {
 impl Device {
     pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
         let context = Arc::new(Context::open(api, ordinal)?);
-        let (heap, loader) = (Arc::new(Heap::new(&context)?), Loader::new(&context)?);
+        let gate = Arc::default();
+        let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        Ok(Self(Arc::new(Parts { context, transfers, loader, heap })))
+        Ok(Self(Arc::new(Parts { context, gate, transfers, loader, heap })))
     }
 
     /// The fixed facts about it.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.context.info
+    }
+
+    /// Fails after a fault or a fork, with no driver call.
+    #[inline]
+    pub fn check_usable(&self) -> Result<()> {
+        self.0.context.check_usable()
     }
 
     /// The bytes that the card has free.

@@ -96,10 +96,18 @@ pub enum ErrorKind {
     #[non_exhaustive]
     WrongDevice { expected: usize, found: usize },
 
-    /// The call would have to wait for the GPU.
-    #[error("the GPU is still at work on it; try again, or use the call that waits")]
+    /// The call would have to wait for the GPU: and either it was asked not to, or it would wait for
+    /// this `kernel`, which may be waiting for the host.
+    #[error("{}", kernel.as_ref().map_or("the GPU is still at work on it; try again, or use the call that waits".into(),
+        |name| format!("that would wait for `{name}`, which may be waiting for the host; join or cancel it first")))]
     #[non_exhaustive]
-    Busy {},
+    Busy { kernel: Option<String> },
+    /// The kernel has ended, or will never be launched, so what the host waits for cannot happen.
+    #[error("the kernel has ended, or its end of this was dropped; check when the kernel returns")]
+    KernelEnded,
+    /// One of the kernel's waits for the host passed its deadline.
+    #[error("the kernel gave up waiting for the host; attend to it sooner, or give it a longer deadline")]
+    KernelGaveUp,
     /// The time ran out. The work goes on.
     #[error("the GPU did not finish in time; it is still at work, and you can wait again")]
     TimedOut,

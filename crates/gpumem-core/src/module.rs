@@ -10,8 +10,9 @@ use crate::code::{Arguments, Dims, Fixed, Kernel, Loaded, Shape};
 use crate::context::cuda;
 use crate::device::Device;
 use crate::error::{ErrorKind, Result};
+use crate::launch::Launch;
 use crate::memory::Allocation;
-use crate::order::Mode;
+use crate::order::{Mode, Timeline};
 use crate::stream::Stream;
 
 /// A shared handle to loaded code.
@@ -94,7 +95,7 @@ impl Module {
         if !globals.read().iter().any(is_it) {
             let current = device.0.context.enter()?;
             // SAFETY: the call has no requirements.
-            unsafe { cuda!(current, cuCtxSynchronize()) }?;
+            device.0.gate.stop(|| unsafe { cuda!(current, cuCtxSynchronize()) })?;
         }
         let mut globals = globals.write();
         if let Some(global) = globals.iter_mut().find(|global| is_it(global)) {
@@ -137,19 +138,47 @@ impl Function {
     /// # Safety
     /// With these arguments and this shape, it stays inside them and writes none that is for reading.
     pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_on(&stream.timeline, shape, arguments, &[]) }
+    }
+
+    /// Starts it on a stream of its own, as a kernel that may wait for the host.
+    ///
+    /// # Safety
+    /// As for [`Self::launch`], but it may also use `shared`.
+    pub unsafe fn spawn(&self, shape: &Shape, arguments: Arguments, shared: &[&Buffer]) -> Result<Launch> {
+        let device = &self.module.0.device.0;
+        let timeline = device.heap.new_timeline()?;
+        timeline.reserve_for_waiter(self.name());
+        // SAFETY: the caller's promise.
+        device.gate.admit(&timeline, || unsafe { self.launch_on(&timeline, shape, arguments, shared) })?;
+        Ok(Launch(timeline))
+    }
+
+    /// # Safety
+    /// As for [`Self::spawn`].
+    #[inline]
+    unsafe fn launch_on(
+        &self,
+        timeline: &Arc<Timeline>,
+        shape: &Shape,
+        arguments: Arguments,
+        shared: &[&Buffer],
+    ) -> Result<()> {
         let (module, shape) = (&*self.module.0, (shape, &self.fixed));
-        if module.has_globals.load(Ordering::Acquire) {
-            module.device.0.context.check_usable()?;
-            let globals = module.globals.read();
-            let mut accesses = arguments.accesses.to_vec();
-            accesses.extend(globals.iter().map(|global| global.buffer.region().access(global.mode)));
-            let arguments =
-                Arguments { accesses: &mut accesses, values: arguments.values, sizes: arguments.sizes };
+        if shared.is_empty() && !module.has_globals.load(Ordering::Acquire) {
             // SAFETY: we hold the module, and the caller vouches for the rest.
-            return unsafe { self.kernel().launch(&stream.timeline, shape, arguments) };
+            return unsafe { self.kernel().launch(timeline, shape, arguments) };
         }
-        // SAFETY: we hold the module, and the caller vouches for the rest.
-        unsafe { self.kernel().launch(&stream.timeline, shape, arguments) }
+        module.device.0.context.check_usable()?;
+        let globals = module.globals.read();
+        let mut accesses = arguments.accesses.to_vec();
+        accesses.extend(globals.iter().map(|global| global.buffer.region().access(global.mode)));
+        accesses.extend(shared.iter().map(|buffer| buffer.region().access(Mode::Write)));
+        let arguments =
+            Arguments { accesses: &mut accesses, values: arguments.values, sizes: arguments.sizes };
+        // SAFETY: as above.
+        unsafe { self.kernel().launch(timeline, shape, arguments) }
     }
 
     #[inline]

@@ -46,12 +46,18 @@ impl Stream {
         Ok(Buffer { allocation, device: self.device.clone() })
     }
 
+    /// The same, but the host too can use it without waiting for its last owner's work.
+    pub fn allocate_idle(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
+        Ok(Buffer {
+            allocation: self.device.0.heap.allocate(kind, bytes, None)?,
+            device: self.device.clone(),
+        })
+    }
+
     /// Memory that holds a copy of `from`.
     pub fn allocate_copy(&self, kind: MemoryKind, from: &[u8]) -> Result<Buffer> {
-        // An idle block, or the host might wait for its last owner's work.
-        let allocation = self.device.0.heap.allocate(kind, from.len(), None)?;
-        self.upload(from, allocation.region())?;
-        Ok(Buffer { allocation, device: self.device.clone() })
+        let buffer = self.allocate_idle(kind, from.len())?;
+        self.upload(from, buffer.region()).map(|()| buffer)
     }
 
     /// Memory that will hold a copy of `from`.

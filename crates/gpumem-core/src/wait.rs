@@ -40,7 +40,7 @@ impl Patience {
     fn lock_contended<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
         let grace = Instant::now() + LOCK_GRACE;
         match self {
-            Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::Busy {})?),
+            Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::Busy { kernel: None })?),
             Self::Until(deadline) => {
                 Ok(mutex.try_lock_until(grace.max(deadline)).ok_or(ErrorKind::TimedOut)?)
             }
@@ -54,7 +54,7 @@ impl Patience {
         while !is_done()? {
             let now = Instant::now();
             match self {
-                Self::Poll => return Err(ErrorKind::Busy {}.into()),
+                Self::Poll => return Err(ErrorKind::Busy { kernel: None }.into()),
                 Self::Until(deadline) if now >= deadline => return Err(ErrorKind::TimedOut.into()),
                 _ => {}
             }

@@ -17,6 +17,7 @@
 //! | choose a memory, and make an array | [`Array`] |
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
+//! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
 //!
@@ -33,6 +34,7 @@ mod array;
 mod device;
 mod driver;
 mod kernel;
+pub mod live;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod stream;

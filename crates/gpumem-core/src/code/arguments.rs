@@ -39,6 +39,11 @@ impl<'a> Argument<'a> {
         Self(Value::Bytes(bytemuck::bytes_of(value)))
     }
 
+    /// A value as its bytes.
+    pub fn bytes(bytes: &'a [u8]) -> Self {
+        Self(Value::Bytes(bytes))
+    }
+
     /// A bare pointer.
     #[inline]
     pub fn pointer(region: Region<'a>, mode: Mode) -> Self {

@@ -18,6 +18,7 @@ pub(crate) struct Kernel {
     raw: CUfunction,
     parameter_sizes: Vec<usize>,
     limits: Limits,
+    pub(super) local_bytes: usize,
 }
 
 impl Kernel {
@@ -29,13 +30,14 @@ impl Kernel {
         parameter_sizes: Vec<usize>,
     ) -> Result<Self> {
         let (current, info) = (context.enter()?, &context.info);
-        let (mut raw, mut threads, mut static_shared) = (CUfunction::default(), 0, 0);
+        let (mut raw, mut threads, mut static_shared, mut local) = (CUfunction::default(), 0, 0, 0);
         let symbol = c_string(&name)?;
         // SAFETY: the module is loaded, and the pointers are valid.
         let shared_bytes = unsafe {
             cuda!(current, cuModuleGetFunction(&mut raw, module, symbol.as_ptr()))?;
             cuda!(current, cuFuncGetAttribute(&mut threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, raw))?;
             cuda!(current, cuFuncGetAttribute(&mut static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, raw))?;
+            cuda!(current, cuFuncGetAttribute(&mut local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, raw))?;
             // Only a ceiling: a launch takes what it asks for. The default one is 48 KiB.
             let most = info.max_shared_bytes.saturating_sub(static_shared as usize);
             cuda!(
@@ -46,7 +48,7 @@ impl Kernel {
         };
         let limits =
             Limits { grid: info.max_grid, block: info.max_block, threads: threads as usize, shared_bytes };
-        Ok(Self { context: context.clone(), name, raw, parameter_sizes, limits })
+        Ok(Self { context: context.clone(), name, raw, parameter_sizes, limits, local_bytes: local as usize })
     }
 
     #[inline]

@@ -15,7 +15,7 @@ use super::kernel::Kernel;
 use super::ptx::{self, Signature};
 use crate::context::{Context, Current, cuda};
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::{Timeline, submit};
+use crate::order::{Gate, Timeline, submit};
 use crate::wait::Patience;
 
 /// The global in `gpumem/bounds.cuh` whose first field is the address of the context's report.
@@ -25,6 +25,7 @@ const LOG_BYTES: usize = 16 << 10;
 #[derive(Debug)]
 pub(crate) struct Loader {
     context: Arc<Context>,
+    gate: Arc<Gate>,
     timeline: Arc<Timeline>,
     compiler: OnceLock<Nvrtc>,
     retired: Mutex<Vec<CUmodule>>,
@@ -38,10 +39,11 @@ pub(crate) struct Loaded {
 }
 
 impl Loader {
-    pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
+    pub(crate) fn new(context: &Arc<Context>, gate: &Arc<Gate>) -> Result<Arc<Self>> {
         let timeline = Timeline::new(context)?;
         Ok(Arc::new(Self {
             context: context.clone(),
+            gate: gate.clone(),
             timeline,
             compiler: OnceLock::new(),
             retired: Mutex::default(),
@@ -118,7 +120,19 @@ impl Loader {
     /// `image` is terminated PTX or a whole binary, and `ptx`, if given, has the same kernels.
     unsafe fn load(self: &Arc<Self>, image: &[u8], ptx: Option<&str>) -> Result<Loaded> {
         let current = self.context.enter()?;
-        self.unload_retired()?;
+        // SAFETY: the caller's promise.
+        self.gate.stop(|| unsafe { self.load_stopped(image, ptx, &current) })
+    }
+
+    /// # Safety
+    /// As for [`Self::load`].
+    unsafe fn load_stopped(
+        self: &Arc<Self>,
+        image: &[u8],
+        ptx: Option<&str>,
+        current: &Current,
+    ) -> Result<Loaded> {
+        self.unload_stopped(current)?;
 
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -142,11 +156,12 @@ impl Loader {
 
         let signatures = match ptx.and_then(ptx::kernels) {
             Some(signatures) => signatures,
-            None => module.signatures_from_driver(&current)?,
+            None => module.signatures_from_driver(current)?,
         };
         let kernels =
             signatures.into_iter().map(|(name, sizes)| Kernel::find(&self.context, raw, name, sizes));
         module.kernels = kernels.collect::<Result<_>>()?;
+        module.reserve_local_memory(current)?;
         if ptx.is_none_or(|ptx| ptx.contains(BOUNDS_LINK)) {
             self.link_bounds_report(&module)?;
         }
@@ -167,6 +182,10 @@ impl Loader {
     /// If any module has been dropped, waits for all work on the device and unloads it.
     pub(crate) fn unload_retired(&self) -> Result<()> {
         let current = self.context.enter()?;
+        self.gate.stop_or_put_off(|| self.unload_stopped(&current))
+    }
+
+    fn unload_stopped(&self, current: &Current) -> Result<()> {
         loop {
             let Some(module) = self.retired.lock().pop() else { return Ok(()) };
             // SAFETY: no handle to the module is left, so after the wait nothing uses it.
@@ -212,6 +231,21 @@ impl Loaded {
         } {
             Err(error) if error.is_driver(CUDA_ERROR_NOT_FOUND) => Ok(None),
             outcome => outcome.map(|()| Some((address, bytes))),
+        }
+    }
+
+    /// Otherwise the first launch that needs more would make room, and wait for every kernel.
+    fn reserve_local_memory(&self, current: &Current) -> Result<()> {
+        let (needed, mut reserved) =
+            (self.kernels.iter().map(|kernel| kernel.local_bytes).max().unwrap_or(0), 0);
+        // SAFETY: the pointer is valid.
+        unsafe {
+            cuda!(current, cuCtxGetLimit(&mut reserved, CU_LIMIT_STACK_SIZE))?;
+            if needed > reserved {
+                cuda!(current, cuCtxSetLimit(CU_LIMIT_STACK_SIZE, needed))
+            } else {
+                Ok(())
+            }
         }
     }
 

@@ -62,6 +62,10 @@ impl Allocation {
         Self { block, len, kind: MemoryKind::Device, home: Home::Elsewhere { _owner: Some(owner) } }
     }
 
+    pub(crate) fn end_birth(&mut self) {
+        self.block.tracker.end_birth();
+    }
+
     pub(crate) fn change_hands(&mut self) {
         self.block.tracker.change_hands();
     }
@@ -133,9 +137,9 @@ impl<'a> Region<'a> {
         self.allocation.kind
     }
 
-    /// Where the host sees it, if it does. Touching it takes a lock.
+    /// Where the host sees it, if it does. Touching it takes a lock, or a protocol with the kernel.
     #[inline]
-    pub(crate) fn host(self) -> Option<NonNull<u8>> {
+    pub fn host(self) -> Option<NonNull<u8>> {
         // SAFETY: a region lies within its block.
         self.allocation.block.host.map(|host| unsafe { host.add(self.start) })
     }

@@ -13,7 +13,7 @@ use super::pool::{MemoryUsage, Pool};
 use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::Timeline;
+use crate::order::{Gate, Timeline};
 
 const MIB: usize = 1 << 20;
 
@@ -43,14 +43,14 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
+    pub(crate) fn new(context: &Arc<Context>, gate: &Arc<Gate>) -> Result<Self> {
         let managed = if context.info.concurrent_managed_access { Source::Managed } else { Source::Pinned };
         Ok(Self {
             context: context.clone(),
-            device: Pool::new(context, Source::for_device_memory(context)?, 256 * MIB),
-            mapped: Pool::new(context, Source::Pinned, 1024 * MIB),
-            unified: Pool::new(context, managed, 256 * MIB),
-            staging: Pool::new(context, Source::Pinned, 512 * MIB),
+            device: Pool::new(context, gate, Source::for_device_memory(context)?, 256 * MIB),
+            mapped: Pool::new(context, gate, Source::Pinned, 1024 * MIB),
+            unified: Pool::new(context, gate, managed, 256 * MIB),
+            staging: Pool::new(context, gate, Source::Pinned, 512 * MIB),
             oversubscribe: false.into(),
         })
     }
@@ -83,7 +83,8 @@ impl Heap {
         let (pool, bytes) = (&self.mapped, size_of_val(vec.as_slice()));
         self.allocate_with(pool, bytes, || {
             let reservation = pool.reserve(bytes)?;
-            self.grow(pool, bytes, || source::register(&self.context, vec)).inspect(|_| reservation.keep())
+            self.grow(pool, bytes, || source::register(&self.context, &pool.gate, vec))
+                .inspect(|_| reservation.keep())
         })
     }
 

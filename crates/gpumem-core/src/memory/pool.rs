@@ -9,7 +9,7 @@ use super::cache::Cache;
 use super::source::Source;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::Timeline;
+use crate::order::{Gate, Timeline};
 use crate::wait::Patience;
 
 /// How many old blocks a miss asks the driver about before it settles for a new one.
@@ -31,6 +31,7 @@ pub struct MemoryUsage {
 pub(super) struct Pool {
     pub(super) context: Arc<Context>,
     pub(super) source: Source,
+    pub(super) gate: Arc<Gate>,
     /// Never held across a driver call, because `Drop` takes it.
     state: Mutex<State>,
 }
@@ -53,7 +54,12 @@ pub(super) struct Reservation<'a> {
 }
 
 impl Pool {
-    pub(super) fn new(context: &Arc<Context>, source: Source, cache_budget: usize) -> Arc<Self> {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        gate: &Arc<Gate>,
+        source: Source,
+        cache_budget: usize,
+    ) -> Arc<Self> {
         let state = State {
             cache: Cache::default(),
             in_use: 0,
@@ -62,7 +68,7 @@ impl Pool {
             limit: usize::MAX,
             cache_budget,
         };
-        Arc::new(Self { context: context.clone(), source, state: Mutex::new(state) })
+        Arc::new(Self { context: context.clone(), gate: gate.clone(), source, state: Mutex::new(state) })
     }
 
     pub(super) fn set_limit(&self, bytes: usize) {
@@ -126,7 +132,7 @@ impl Pool {
     /// Frees every cached block, waiting for those still in use.
     pub(super) fn trim(&self) -> Result<()> {
         self.evict(0, Patience::Forever)?;
-        self.source.trim()
+        self.gate.stop_or_put_off(|| self.source.trim())
     }
 
     fn evict(&self, allowed: usize, patience: Patience) -> Result<()> {
@@ -134,6 +140,11 @@ impl Pool {
         if !is_over() {
             return Ok(());
         }
+        let evict = || self.evict_while(is_over, patience);
+        if matches!(self.source, Source::Pooled(_)) { evict() } else { self.gate.stop_or_put_off(evict) }
+    }
+
+    fn evict_while(&self, is_over: impl Fn() -> bool, patience: Patience) -> Result<()> {
         let sizes = self.state.lock().cache.sizes_to_evict();
         for size in sizes {
             while is_over() {

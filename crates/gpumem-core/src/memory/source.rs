@@ -10,7 +10,7 @@ use gpumem_sys::*;
 use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::Result;
-use crate::order::{Claim, Event, Mode, Timeline, WHOLE, submit};
+use crate::order::{Claim, Event, Gate, Mode, Timeline, WHOLE, submit};
 
 #[derive(Debug)]
 pub(super) enum Source {
@@ -123,7 +123,11 @@ impl Source {
 }
 
 /// Pins exactly a vector's elements. On success the block takes it.
-pub(super) fn register<T: Pod + Send + Sync>(context: &Arc<Context>, vec: &mut Vec<T>) -> Result<Block> {
+pub(super) fn register<T: Pod + Send + Sync>(
+    context: &Arc<Context>,
+    gate: &Gate,
+    vec: &mut Vec<T>,
+) -> Result<Block> {
     let current = context.enter()?;
     let (bytes, host) = (size_of_val(vec.as_slice()), vec.as_mut_ptr().cast::<std::ffi::c_void>());
     let mut block = Block::new(context, 0, NonNull::new(host.cast()), bytes);
@@ -135,7 +139,7 @@ pub(super) fn register<T: Pod + Send + Sync>(context: &Arc<Context>, vec: &mut V
             cuMemHostRegister_v2(host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)
         )?;
         if let Err(error) = cuda!(current, cuMemHostGetDevicePointer_v2(&mut block.address, host, 0)) {
-            if cuda!(current, cuMemHostUnregister(host)).is_err() {
+            if gate.stop(|| cuda!(current, cuMemHostUnregister(host))).is_err() {
                 let copy = vec.clone();
                 std::mem::forget(std::mem::replace(vec, copy));
             }

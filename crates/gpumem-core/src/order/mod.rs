@@ -15,6 +15,7 @@
 mod access;
 mod door;
 mod event;
+mod gate;
 #[cfg(test)]
 mod interleavings;
 mod timeline;
@@ -25,5 +26,6 @@ pub use access::Mode;
 pub(crate) use access::{Claim, WHOLE};
 pub(crate) use door::submit;
 pub(crate) use event::Event;
+pub(crate) use gate::Gate;
 pub(crate) use timeline::{Point, Timeline};
 pub(crate) use tracker::{Access, HostLock, Tracker};

@@ -6,8 +6,9 @@
 //! next operation covers it, since whoever would wait for the first must then wait for both.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use gpumem_sys::*;
 use smallvec::SmallVec;
@@ -15,7 +16,7 @@ use smallvec::SmallVec;
 use super::access::Footprint;
 use super::event::{Event, confirmed};
 use crate::context::{Context, Current, cuda};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::wait::Patience;
 
@@ -35,6 +36,10 @@ pub(crate) struct Timeline {
     /// The [`digest`] of `Queue::last`. Only a hint, which spares most operations a second lock.
     last_digest: AtomicU64,
     queue: Mutex<Queue>,
+    /// The name of its only kernel, if that may wait for the host.
+    waiter: OnceLock<String>,
+    /// Whether that kernel has been cancelled or joined.
+    is_released: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -82,6 +87,8 @@ impl Timeline {
             completed: 0.into(),
             last_digest: 0.into(),
             queue: Mutex::default(),
+            waiter: OnceLock::new(),
+            is_released: false.into(),
         }))
     }
 
@@ -89,6 +96,26 @@ impl Timeline {
     #[inline]
     pub(super) fn has_passed(&self, number: u64) -> bool {
         self.completed.load(Ordering::Acquire) >= number
+    }
+
+    /// Dedicates a new timeline to a kernel that may wait for the host.
+    pub(crate) fn reserve_for_waiter(&self, kernel: &str) {
+        self.waiter.get_or_init(|| kernel.into());
+    }
+
+    pub(crate) fn release(&self) {
+        self.is_released.store(true, Ordering::Release);
+    }
+
+    /// Fails with `Busy` while waiting for this timeline could mean waiting for ourselves.
+    pub(crate) fn check_can_be_awaited(&self) -> Result<()> {
+        let Some(kernel) = self.waiter.get().filter(|_| !self.is_released.load(Ordering::Acquire)) else {
+            return Ok(());
+        };
+        self.wait_for_all(Patience::Poll).map_err(|error| match error.kind() {
+            ErrorKind::Busy { .. } => ErrorKind::Busy { kernel: Some(kernel.clone()) }.into(),
+            _ => error,
+        })
     }
 
     /// Waits for every operation submitted so far.
@@ -266,6 +293,7 @@ impl Queue {
         for point in &earlier.0 {
             if !queue.has_waited_for(point) {
                 let mark = MutexGuard::unlocked(queue, || {
+                    point.timeline.check_can_be_awaited()?;
                     point.timeline.mark_for(point.number, current, Patience::Forever)
                 })?;
                 marks.extend(mark.map(|mark| (point.timeline.id, mark)));
@@ -295,6 +323,7 @@ impl Point {
     }
 
     pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
+        self.timeline.check_can_be_awaited()?;
         self.timeline.wait_for(self.number, patience)
     }
 }

@@ -17,7 +17,7 @@ use super::timeline::{Points, Timeline};
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{AtomicBool, AtomicU8, AtomicU64, Mutex};
+use crate::sync::{AtomicBool, AtomicU8, Mutex};
 use crate::wait::Patience;
 
 /// [`FREE`], or the holder's [`Mode`].
@@ -32,6 +32,8 @@ pub(crate) struct Tracker {
     /// Set only while `state` has nothing in it, and changed only under its mutex.
     quiet: AtomicBool,
     whole_lock: Flag,
+    /// The allocation and the first fill, which even a peek must follow.
+    birth: Points,
 }
 
 #[derive(Debug, Default)]
@@ -59,12 +61,16 @@ pub(crate) struct HostLock<'a> {
     own_flag: Option<Arc<Flag>>,
 }
 
+fn new_id() -> u64 {
+    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 impl Tracker {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT_ID.fetch_add(1, Relaxed);
         Self {
-            id,
+            id: new_id(),
+            birth: Points::default(),
             context: context.clone(),
             state: Mutex::default(),
             quiet: true.into(),
@@ -136,6 +142,24 @@ impl Tracker {
         let mut all = Points::default();
         self.state.lock().uses.find_conflicts(&Claim { range: WHOLE, mode: Mode::Write }, None, &mut all);
         all.wait(patience)
+    }
+
+    /// Counts the operations so far as the allocation's birth.
+    pub(crate) fn end_birth(&mut self) {
+        self.birth.0.clear();
+        self.state.get_mut().uses.find_conflicts(
+            &Claim { range: WHOLE, mode: Mode::Write },
+            None,
+            &mut self.birth,
+        );
+        if !self.birth.0.is_empty() {
+            // Under a new id the next operation neither repeats nor covers these, so they keep an event.
+            self.id = new_id();
+        }
+    }
+
+    pub(crate) fn wait_for_birth(&self) -> Result<()> {
+        self.context.check_usable().and_then(|()| self.birth.wait(Patience::Forever))
     }
 
     /// Makes every later use fail, because the contents are wrong.

@@ -4,6 +4,7 @@ mod copy;
 mod download;
 mod fill;
 mod host_view;
+mod peek;
 mod side;
 mod upload;
 mod workers;
@@ -26,6 +27,8 @@ pub(crate) struct Transfers {
     context: Arc<Context>,
     heap: Arc<Heap>,
     side_streams: SideStreams,
+    /// For peeks and pokes.
+    racing_streams: SideStreams,
     /// Loaded with the device, because loading waits for every running kernel.
     builtins: Loaded,
 }
@@ -37,6 +40,7 @@ impl Transfers {
             context: context.clone(),
             heap: heap.clone(),
             side_streams: SideStreams::new(heap),
+            racing_streams: SideStreams::new(heap),
             builtins,
         })
     }

@@ -55,7 +55,7 @@ impl Transfers {
             return Ok(());
         }
         match self.upload_now(from, to, patience) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => {
+            Err(error) if matches!(error.kind(), ErrorKind::Busy { kernel: None }) => {
                 self.upload_queued(timeline, backlog, from, to)
             }
             outcome => outcome,

@@ -13,6 +13,7 @@ pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 1024;
 pub(super) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub(super) const MAX_SHARED_BYTES: usize = 64 << 10;
+const DEFAULT_LOCAL_BYTES: usize = 1024;
 
 impl Call<'_> {
     fn device(&self, device: CUdevice) -> Outcome<usize> {
@@ -129,6 +130,31 @@ impl Call<'_> {
                 "was called with no context current",
             ),
         }
+    }
+
+    pub(super) fn cuCtxGetLimit(&mut self, value: Pointer<usize>, limit: u32) -> Outcome {
+        let device = self.current()?;
+        if limit != CU_LIMIT_STACK_SIZE {
+            return Err(CUDA_ERROR_INVALID_VALUE);
+        }
+        value.set(self.local_bytes(device))
+    }
+
+    pub(super) fn cuCtxSetLimit(&mut self, limit: u32, value: usize) -> Outcome {
+        let device = self.current()?;
+        if limit != CU_LIMIT_STACK_SIZE {
+            return Err(CUDA_ERROR_INVALID_VALUE);
+        }
+        self.resize_local_memory(device, value)
+    }
+
+    pub(super) fn local_bytes(&self, device: usize) -> usize {
+        self.machine.devices[device].local_bytes.max(DEFAULT_LOCAL_BYTES)
+    }
+
+    /// The real driver must stop the card for this.
+    pub(super) fn resize_local_memory(&mut self, device: usize, bytes: usize) -> Outcome {
+        self.stop_device(device).map(|()| self.machine.devices[device].local_bytes = bytes)
     }
 
     pub(super) fn cuCtxSynchronize(&mut self) -> Outcome {

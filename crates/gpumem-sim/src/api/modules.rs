@@ -12,7 +12,6 @@ use crate::model::{ALIGN, Function, Handle, Kernel, Kind, Module, Work};
 use crate::ptx::{KernelInfo, Launch, Program};
 
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
-const DEFAULT_LOCAL_BYTES: usize = 1024;
 
 impl Call<'_> {
     pub(super) fn cuModuleLoadDataEx(
@@ -191,6 +190,7 @@ impl Call<'_> {
         let (function, _, info) = self.own_function(function)?;
         value.set(match attribute {
             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => info.max_threads as i32,
+            CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => info.local_bytes as i32,
             CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => info.static_shared_bytes as i32,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => function.most_dynamic_shared as i32,
             _ => return Err(CUDA_ERROR_INVALID_VALUE),
@@ -261,10 +261,8 @@ impl Call<'_> {
             seed,
         };
 
-        // The real driver resizes every thread's local memory, and must stop the card for that.
-        if local_bytes > self.machine.devices[device].local_bytes.max(DEFAULT_LOCAL_BYTES) {
-            self.stop_device(device)?;
-            self.machine.devices[device].local_bytes = local_bytes;
+        if local_bytes > self.local_bytes(device) {
+            self.resize_local_memory(device, local_bytes)?;
         }
         self.enqueue(stream, &name, Work::Kernel(Box::new(Kernel::new(launch)))).map(drop)
     }

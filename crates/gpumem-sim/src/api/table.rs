@@ -77,6 +77,12 @@ macro_rules! implement {
                 true
             }
 
+            fn expect_races_on(&self, stream: CUstream) {
+                if let Some(stream) = self.shared.machine.lock().streams.get_mut(&(stream.0 as u64)) {
+                    stream.may_race = true;
+                }
+            }
+
             fn explain_fault(&self, device: CUdevice) -> Option<String> {
                 Some(self.shared.machine.lock().devices.get(device as usize)?.fault.as_ref()?.1.clone())
             }

@@ -142,6 +142,9 @@ impl Machine {
         manner: Manner,
         mut ranges: &[Range<u64>],
     ) -> Result<(), Death> {
+        if operation.may_race {
+            return Ok(());
+        }
         let fronts = || self.streams.values().filter_map(|stream| stream.queue.front()).chain([operation]);
         let is_past =
             |tick| self.known_to_host.includes(tick) && fronts().all(|front| front.clock.includes(tick));

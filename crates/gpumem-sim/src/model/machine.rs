@@ -132,7 +132,14 @@ impl Machine {
         stream.launches += usize::from(work.is_launch());
         let (tick, name) =
             (stream.clock.advance(stream.number), format!("{name} on stream {}", stream.number).into());
-        stream.queue.push_back(Operation { serial, name, tick, clock: stream.clock.clone(), work });
+        stream.queue.push_back(Operation {
+            serial,
+            name,
+            tick,
+            clock: stream.clock.clone(),
+            may_race: stream.may_race,
+            work,
+        });
         tick
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Stream {
     pub(crate) number: usize,
     /// A destroyed stream stays until its queue is empty.
     pub(crate) is_destroyed: bool,
+    /// Whether its operations are exempt from the search for races.
+    pub(crate) may_race: bool,
     /// What its next operation will follow.
     pub(crate) clock: Clock,
     pub(super) queue: VecDeque<Operation>,
@@ -27,6 +29,7 @@ pub(super) struct Operation {
     pub(super) tick: Tick,
     /// All that it follows, and itself.
     pub(super) clock: Clock,
+    pub(super) may_race: bool,
     pub(super) work: Work,
 }
 
@@ -71,6 +74,7 @@ impl Stream {
             device,
             number,
             is_destroyed: false,
+            may_race: false,
             clock: Clock::default(),
             queue: VecDeque::new(),
             launches: 0,

@@ -34,7 +34,11 @@ macro_rules! with_constants {
             CUfunction_attribute_enum since 10 {
                 CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
                 CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+                CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+            }
+            CUlimit_enum since 10 {
+                CU_LIMIT_STACK_SIZE = 0,
             }
             CUstream_flags_enum since 10 {
                 CU_STREAM_NON_BLOCKING = 1,

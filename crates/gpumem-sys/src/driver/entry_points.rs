@@ -25,6 +25,8 @@ macro_rules! with_entry_points {
                 10 cuCtxPushCurrent_v2(context: CUcontext);
                 10 cuCtxPopCurrent_v2(context: *mut CUcontext);
                 10 cuCtxSynchronize();
+                10 cuCtxGetLimit(value: *mut usize, limit: c_uint);
+                10 cuCtxSetLimit(limit: c_uint, value: usize);
 
                 10 cuStreamCreate(stream: *mut CUstream, flags: c_uint);
                 10 cuStreamDestroy_v2(stream: CUstream);

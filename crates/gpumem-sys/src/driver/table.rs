@@ -30,6 +30,9 @@ macro_rules! define {
                 false
             }
 
+            /// Says that this stream's copies run beside other uses of their memory on purpose.
+            fn expect_races_on(&self, _stream: CUstream) {}
+
             /// More about a device's fault than its result code says.
             fn explain_fault(&self, _device: CUdevice) -> Option<String> {
                 None

@@ -49,7 +49,7 @@ described! {
     "u32": u32, ours::CUresult, old::CUresult, new::CUresult, nvrtc::nvrtcResult,
         old::CUdevice_attribute, old::CUfunction_attribute, old::CUmem_advise, old::CUjit_option,
         new::CUdevice_attribute, new::CUfunction_attribute, new::CUmem_advise, new::CUjit_option,
-        new::CUmemPool_attribute;
+        new::CUmemPool_attribute, old::CUlimit, new::CUlimit;
     "*mut context": ours::CUcontext;
     "context": old::CUctx_st, new::CUctx_st;
     "*mut stream": ours::CUstream;

@@ -5,6 +5,7 @@ mod element;
 mod host;
 pub mod kind;
 mod owned;
+mod peek;
 mod rejected;
 mod slice;
 mod transfer;

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
-use gpumem_core::{Buffer, Doing, Result};
+use gpumem_core::{Buffer, Doing, MemoryKind, Result};
 use num_traits::One;
 
 use super::element::{Element, bytes_for, check_layout};
@@ -34,7 +35,7 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 /// conflict with it. Dropping it never waits, and its memory is reused only after its last use.
 pub struct Array<T, K> {
     slice: Stored<T>,
-    /// Shared only with the module of a bound global.
+    /// Shared only with the module of a bound global, or the kernel's end of a live object.
     buffer: Arc<Buffer>,
     kind: PhantomData<K>,
 }
@@ -56,7 +57,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// As for [`unfilled`](Self::unfilled).
     pub fn filled(stream: &Stream, len: usize, value: T) -> Result<Self> {
         let mut array = Self::unfilled(stream, len)?;
-        array.fill(stream, value).map(|()| array)
+        array.fill(stream, value).map(|()| array.born())
     }
 
     /// Allocates elements whose bytes are all zero.
@@ -119,12 +120,41 @@ impl<T: Element, K: Kind> Array<T, K> {
         Ok(Self { slice: Span::whole(&buffer)?.stored(), buffer, kind: PhantomData })
     }
 
+    /// Makes peeks and pokes wait for what has been done to a new array so far.
+    pub(super) fn born(self) -> Self {
+        let Self { slice, mut buffer, kind } = self;
+        if let Some(buffer) = Arc::get_mut(&mut buffer) {
+            buffer.end_birth();
+        }
+        Self { slice: slice.span.rebased(&buffer).stored(), buffer, kind }
+    }
+
+    pub(crate) fn shared_buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
+    }
+
     fn allocated(buffer: Result<Buffer>) -> Result<Self> {
-        buffer.and_then(|buffer| Self::from_buffer(Arc::new(buffer))).doing("allocating an array")
+        let shared = buffer.map(|mut buffer| {
+            buffer.end_birth();
+            Arc::new(buffer)
+        });
+        shared.and_then(Self::from_buffer).doing("allocating an array")
     }
 }
 
 impl<T: Element> MappedArray<T> {
+    /// Like `unfilled`, but no stream is still using the memory.
+    pub(crate) fn idle(stream: &Stream, len: usize) -> Result<Self> {
+        Self::allocated(
+            bytes_for::<T>(len).and_then(|bytes| stream.0.allocate_idle(MemoryKind::Mapped, bytes)),
+        )
+    }
+
+    /// The first element, for a protocol that says when it may be touched.
+    pub(crate) fn host_pointer(&self) -> NonNull<T> {
+        self.region().host().expect("mapped memory is the host's").cast()
+    }
+
     /// Pins a vector where it is, with no copy.
     ///
     /// Pinning takes about as long as copying, so it pays for a vector that is used many times.

@@ -51,6 +51,11 @@ impl<T: Element> Span<T> {
         })
     }
 
+    /// The same elements through a new borrow of their buffer, after an exclusive one ended the old.
+    pub(super) fn rebased(self, buffer: &Buffer) -> Self {
+        Self { buffer: buffer.into(), ..self }
+    }
+
     pub(super) const fn stored(self) -> Stored<T> {
         Slice { span: self, _unsized: [] }
     }

@@ -70,6 +70,6 @@ impl<T: Element> Slice<T> {
     }
 }
 
-fn check_lengths(from: usize, to: usize) -> Result<()> {
+pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
     if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
 }

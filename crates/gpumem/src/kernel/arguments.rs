@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use gpumem_core::{Argument, Mode};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
+use crate::live::{FromHost, KernelEnd, Live, LiveArray, LiveValue, Output, Publisher, ToHost};
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
 #[derive(Debug)]
@@ -15,7 +16,8 @@ pub struct In<T>(PhantomData<T>);
 #[derive(Debug)]
 pub struct InOut<T>(PhantomData<T>);
 
-/// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], or a `Pod` passed by value.
+/// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
+/// or one from [`live`](crate::live).
 /// This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
@@ -35,14 +37,19 @@ pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
 pub(super) mod sealed {
-    use super::Argument;
+    use super::{Argument, KernelEnd};
 
     pub trait Param {
         const SIZE: usize;
+        const IS_LIVE: bool = false;
     }
 
     pub trait Arg<P> {
         fn typed(&self) -> Argument<'_>;
+
+        fn live_end(&self) -> Option<&KernelEnd> {
+            None
+        }
     }
 
     pub trait RawArg {
@@ -92,3 +99,29 @@ macro_rules! arrays_for {
 }
 arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
 arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);
+
+macro_rules! live_ends {
+    ($($param:ident of $words:literal words, T: $bound:ident, from $arg:ty;)*) => {$(
+        impl<T: $bound> sealed::Param for $param<T> {
+            const SIZE: usize = size_of::<[u64; $words]>();
+            const IS_LIVE: bool = true;
+        }
+
+        impl<T: $bound> sealed::Arg<$param<T>> for $arg {
+            fn typed(&self) -> Argument<'_> {
+                self.end.argument()
+            }
+
+            fn live_end(&self) -> Option<&KernelEnd> {
+                Some(&self.end)
+            }
+        }
+    )*};
+}
+live_ends! {
+    Live of 4 words, T: LiveValue, from &LiveArray<T>;
+    ToHost of 4 words, T: Element, from ToHost<T>;
+    FromHost of 4 words, T: Element, from FromHost<T>;
+    Output of 8 words, T: Element, from Output<T>;
+    Publisher of 11 words, T: Element, from Publisher<T>;
+}

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use gpumem_core::{Arguments, Dims, Doing, Function, Result, Shape};
 
 use super::tuples::{Args, RawArgs, Signature};
+use crate::live::Running;
 use crate::stream::Stream;
 
 /// A kernel with the parameters `S`, from [`Module::kernel`](crate::Module::kernel). Its launches are safe.
@@ -44,8 +45,27 @@ impl<S: Signature> Kernel<S> {
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape). A fault in the kernel comes from a later call.
     #[inline]
     pub fn launch(&self, stream: &Stream, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<()> {
+        const { assert!(!S::IS_LIVE, "a kernel with a live parameter is started with `spawn`") };
         // SAFETY: the promise that made this handle covers every launch that it admits.
         arguments.with_typed(|arguments| unsafe { launch(&self.function, stream, shape.into(), arguments) })
+    }
+
+    /// Starts the kernel as one that may wait for the host, on a stream of its own.
+    ///
+    /// Kernels with a [`live`](crate::live) parameter can only be started this way. It follows the work
+    /// that conflicts with its arguments, but nothing can follow it until it has ended, or has been
+    /// [cancelled](Running::cancel) or [joined](Running::join).
+    ///
+    /// # Errors
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`Busy`](crate::ErrorKind::Busy) if another
+    /// such kernel has one of its arguments.
+    pub fn spawn(&self, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<Running> {
+        let (function, shape) = (&self.function, shape.into());
+        Running::start(&arguments.live_ends(), |shared| {
+            // SAFETY: the promise that made this handle covers every launch that it admits.
+            arguments.with_typed(|arguments| unsafe { function.spawn(&shape, arguments, shared) })
+        })
+        .doing_with(|| format!("spawning `{}`", function.name()))
     }
 
     /// Admits only blocks of this shape from now on, and uses it where a launch names none.
@@ -85,6 +105,22 @@ impl RawKernel {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         arguments.with_raw(|arguments| unsafe { launch(&self.0, stream, shape.into(), arguments) })
+    }
+
+    /// Like [`Kernel::spawn`], for a kernel that waits for a [`poke`](crate::Slice::poke).
+    ///
+    /// # Errors
+    /// As for [`launch`](Self::launch), and [`Busy`](crate::ErrorKind::Busy).
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub unsafe fn spawn(&self, shape: impl Into<Shape>, arguments: impl RawArgs) -> Result<Running> {
+        let shape = shape.into();
+        Running::start(&[], |shared| {
+            // SAFETY: the caller's promise.
+            arguments.with_raw(|arguments| unsafe { self.0.spawn(&shape, arguments, shared) })
+        })
+        .doing_with(|| format!("spawning `{}`", self.0.name()))
     }
 }
 

@@ -3,6 +3,7 @@
 use gpumem_core::Arguments;
 
 use super::arguments::{Arg, Param, RawArg};
+use crate::live::KernelEnd;
 
 /// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
 /// sealed.
@@ -15,14 +16,16 @@ pub trait Args<S>: sealed::Args<S> {}
 pub trait RawArgs: sealed::RawArgs {}
 
 pub(super) mod sealed {
-    use super::Arguments;
+    use super::{Arguments, KernelEnd};
 
     pub trait Signature {
         const SIZES: &[usize];
+        const IS_LIVE: bool;
     }
 
     pub trait Args<S> {
         fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
+        fn live_ends(&self) -> Vec<&KernelEnd>;
     }
 
     pub trait RawArgs {
@@ -40,6 +43,7 @@ macro_rules! tuples {
         impl<$($param: Param),*> Signature for ($($param,)*) {}
         impl<$($param: Param),*> sealed::Signature for ($($param,)*) {
             const SIZES: &[usize] = &[$($param::SIZE),*];
+            const IS_LIVE: bool = $($param::IS_LIVE ||)* false;
         }
 
         impl<$($param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {}
@@ -49,6 +53,11 @@ macro_rules! tuples {
             fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out {
                 let ($($arg,)*) = self;
                 Arguments::with(&[$($arg.typed()),*], call)
+            }
+
+            fn live_ends(&self) -> Vec<&KernelEnd> {
+                let ($($arg,)*) = self;
+                [None, $($arg.live_end()),*].into_iter().flatten().collect()
             }
         }
 

@@ -1,0 +1,178 @@
+//! Numbers that the host and a kernel load and store at the same time.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use gpumem_core::{Doing, ErrorKind, Patience, Result};
+
+use super::port::Port;
+use super::running::KernelEnd;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// The parameter `gpumem::Live<T>`. Pass `&live_array`.
+#[derive(Debug)]
+pub struct Live<T>(PhantomData<T>);
+
+/// A number of 32 or 64 bits, which crosses the bus in one piece. This trait is sealed.
+pub trait LiveValue: Element + sealed::Atomic {}
+
+mod sealed {
+    pub trait Atomic {
+        /// # Safety
+        /// The pointer is valid and aligned, and the host uses the place only through this trait.
+        unsafe fn load(from: *mut Self) -> Self;
+
+        /// # Safety
+        /// As for `load`.
+        unsafe fn store(self, to: *mut Self);
+    }
+}
+
+macro_rules! live_values {
+    ($($atomic:ident: $($type:ty),*;)*) => {$($(
+        impl LiveValue for $type {}
+
+        impl sealed::Atomic for $type {
+            unsafe fn load(from: *mut Self) -> Self {
+                // SAFETY: the caller's promise.
+                bytemuck::cast(unsafe { $atomic::from_ptr(from.cast()) }.load(Ordering::Acquire))
+            }
+
+            unsafe fn store(self, to: *mut Self) {
+                // SAFETY: the caller's promise.
+                unsafe { $atomic::from_ptr(to.cast()) }.store(bytemuck::cast(self), Ordering::Release);
+            }
+        }
+    )*)*};
+}
+live_values! {
+    AtomicU32: u32, i32, f32;
+    AtomicU64: u64, i64, f64;
+}
+
+/// Mapped numbers for progress, parameters and flags. It serves one launch at a time.
+///
+/// On both sides stores release and loads acquire, so a flag publishes what was stored before it.
+/// There is no read-modify-write, because that is not atomic across the bus. Dropping the array ends
+/// the kernel's waits on it.
+#[derive(Debug)]
+pub struct LiveArray<T> {
+    pub(crate) end: KernelEnd,
+    port: Arc<Port>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: LiveValue> LiveArray<T> {
+    /// Allocates zeros.
+    ///
+    /// # Errors
+    /// Those of [allocating](crate::Array::unfilled).
+    pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
+        let port = Port::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
+        let end =
+            KernelEnd { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() };
+        Ok(Self { end: end.with_number(len), port, len, element: PhantomData })
+    }
+
+    /// Allocates a copy of `values`.
+    ///
+    /// # Errors
+    /// Those of [allocating](crate::Array::unfilled).
+    pub fn from_slice(stream: &Stream, values: &[T]) -> Result<Self> {
+        let array = Self::zeros(stream, values.len())?;
+        values.iter().enumerate().try_for_each(|(index, &value)| array.store(index, value)).map(|()| array)
+    }
+
+    /// Sets how long one `wait_until` in a kernel may take.
+    #[must_use]
+    pub fn with_deadline(mut self, deadline: Duration) -> Self {
+        self.end.set_deadline(deadline);
+        self
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Reads an element, with no driver call. So it learns of a fault only after a wait has seen it.
+    ///
+    /// # Errors
+    /// [`ErrorKind::OutOfRange`].
+    pub fn load(&self, index: usize) -> Result<T> {
+        // SAFETY: `place` has checked it.
+        self.place(index).map(|place| unsafe { T::load(place) })
+    }
+
+    /// Writes an element, with no driver call.
+    ///
+    /// # Errors
+    /// [`ErrorKind::OutOfRange`].
+    pub fn store(&self, index: usize, value: T) -> Result<()> {
+        // SAFETY: `place` has checked it.
+        self.place(index).map(|place| unsafe { value.store(place) })
+    }
+
+    /// Waits until an element meets a condition, and gives that value. Brief values can be missed.
+    ///
+    /// # Errors
+    /// [`ErrorKind::KernelEnded`] if its latest launch ends first, [`ErrorKind::Fault`], or
+    /// [`ErrorKind::OutOfRange`].
+    pub fn wait_until(&self, index: usize, condition: impl FnMut(T) -> bool) -> Result<T> {
+        self.wait_within(index, condition, Patience::Forever)
+    }
+
+    /// Like [`wait_until`](Self::wait_until), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn wait_until_timeout(
+        &self,
+        index: usize,
+        timeout: Duration,
+        condition: impl FnMut(T) -> bool,
+    ) -> Result<T> {
+        self.wait_within(index, condition, Patience::at_most(timeout))
+    }
+
+    fn wait_within(
+        &self,
+        index: usize,
+        mut condition: impl FnMut(T) -> bool,
+        patience: Patience,
+    ) -> Result<T> {
+        let place = self.place(index)?;
+        // SAFETY: `place` has checked it.
+        let found =
+            self.port.watch(patience, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
+        found
+            .and_then(|found| {
+                found.map_or_else(|| self.port.check_punctual().and(Err(ErrorKind::KernelEnded.into())), Ok)
+            })
+            .doing("waiting for a live value")
+    }
+
+    fn place(&self, index: usize) -> Result<*mut T> {
+        if index >= self.len {
+            return Err(ErrorKind::OutOfRange { range: index..index.saturating_add(1), len: self.len })
+                .doing("using a live array");
+        }
+        self.port.check_usable().doing("using a live array")?;
+        Ok(self.port.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
+    }
+}
+
+impl<T> Drop for LiveArray<T> {
+    fn drop(&mut self) {
+        self.port.stop();
+    }
+}

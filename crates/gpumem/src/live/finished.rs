@@ -1,0 +1,95 @@
+//! A mapped output that the host reads chunk by chunk, while the rest is being computed.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use gpumem_core::{Doing, ErrorKind, Patience, Result};
+
+use super::running::KernelEnd;
+use super::to_host::{Receiver, channel_to_host, until_an_error};
+use crate::array::{DeviceArray, Element, MappedArray};
+use crate::stream::Stream;
+
+/// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
+///
+/// # Errors
+/// [`ErrorKind::InvalidInput`] unless there are at most 2^30 chunks of at least one element, and those
+/// of [allocating](crate::Array::unfilled).
+pub fn finished_ranges<T: Element>(
+    stream: &Stream,
+    len: usize,
+    chunk_len: usize,
+) -> Result<(Output<T>, FinishedRanges<T>)> {
+    if chunk_len == 0 {
+        return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" })
+            .doing("making an output");
+    }
+    let count = len.div_ceil(chunk_len);
+    let (to_host, chunks) = channel_to_host(stream, count.max(1))?;
+    let (counters, array) = (DeviceArray::<u64>::zeros(stream, count)?, MappedArray::unfilled(stream, len)?);
+    let end = to_host.end.pointing_to(counters.shared_buffer()).pointing_to(array.shared_buffer());
+    Ok((
+        Output { end: end.with_number(len).with_number(chunk_len), element: PhantomData },
+        FinishedRanges { chunks, array, chunk_len },
+    ))
+}
+
+/// The kernel's end, and its parameter `gpumem::Output<T>`. Pass it by value.
+#[derive(Debug)]
+pub struct Output<T> {
+    pub(crate) end: KernelEnd,
+    element: PhantomData<T>,
+}
+
+/// The host's end. It gets each chunk once, in the order in which they are finished.
+#[derive(Debug)]
+pub struct FinishedRanges<T: Element> {
+    chunks: Receiver<u64>,
+    array: MappedArray<T>,
+    chunk_len: usize,
+}
+
+impl<T: Element> FinishedRanges<T> {
+    /// Waits for a chunk, and gives its first element's index and its elements. `None` means that the
+    /// kernel has ended, and has finished no others.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn recv(&mut self) -> Result<Option<(usize, &[T])>> {
+        next(&mut self.chunks, &self.array, self.chunk_len, Patience::Forever)
+    }
+
+    /// Like [`recv`](Self::recv), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(usize, &[T])>> {
+        next(&mut self.chunks, &self.array, self.chunk_len, Patience::at_most(timeout))
+    }
+
+    /// Receives until the end or until after the first error. The chunks can be kept side by side.
+    pub fn iter(&mut self) -> impl Iterator<Item = Result<(usize, &[T])>> {
+        let Self { chunks, array, chunk_len } = self;
+        let array = &*array;
+        until_an_error(move || next(chunks, array, *chunk_len, Patience::Forever))
+    }
+
+    /// The whole output, as an ordinary array. Like dropping, this sets the kernel's `cancelled()`.
+    pub fn into_array(self) -> MappedArray<T> {
+        self.array
+    }
+}
+
+fn next<'a, T: Element>(
+    chunks: &mut Receiver<u64>,
+    array: &'a MappedArray<T>,
+    chunk_len: usize,
+    patience: Patience,
+) -> Result<Option<(usize, &'a [T])>> {
+    let Some(chunk) = chunks.recv_within(patience)? else { return Ok(None) };
+    let start = (chunk as usize).saturating_mul(chunk_len);
+    let len = array.try_slice(start..)?.len().min(chunk_len);
+    // SAFETY: the range is in the array. The kernel has released it and promised not to write it again,
+    // and nobody else can reach the array while it is borrowed from us.
+    Ok(Some((start, unsafe { std::slice::from_raw_parts(array.host_pointer().add(start).as_ptr(), len) })))
+}

@@ -1,0 +1,136 @@
+//! A channel from the host to a kernel's threads.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use gpumem_core::{Doing, ErrorKind, Patience, Result};
+
+use super::ring::Ring;
+use super::running::KernelEnd;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// A long batch is announced in pieces of this many records, so that the kernel starts on it early.
+const ANNOUNCE_EVERY: usize = 1024;
+
+/// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
+///
+/// # Errors
+/// As for [`channel_to_host`](super::channel_to_host).
+pub fn channel_to_device<T: Element>(stream: &Stream, capacity: usize) -> Result<(Sender<T>, FromHost<T>)> {
+    let (ring, end) = Ring::new(stream, capacity, true).doing("making a channel")?;
+    Ok((Sender { next: ring.first_position(), ring }, FromHost { end, record: PhantomData }))
+}
+
+/// The kernel's end, and its parameter `gpumem::FromHost<T>`. Pass it by value.
+#[derive(Debug)]
+pub struct FromHost<T> {
+    pub(crate) end: KernelEnd,
+    record: PhantomData<T>,
+}
+
+impl<T> FromHost<T> {
+    /// Sets how long one `recv` may wait for a record.
+    #[must_use]
+    pub fn with_deadline(mut self, deadline: Duration) -> Self {
+        self.end.set_deadline(deadline);
+        self
+    }
+}
+
+/// The host's end. It can be filled before the launch. Dropping it closes the channel.
+#[derive(Debug)]
+pub struct Sender<T> {
+    ring: Ring<T>,
+    next: u64,
+}
+
+impl<T: Element> Sender<T> {
+    /// Waits for room and sends a record.
+    ///
+    /// # Errors
+    /// [`ErrorKind::KernelGaveUp`] once a `recv` has passed its deadline, [`ErrorKind::KernelEnded`]
+    /// if it is full and nobody is left to receive, or [`ErrorKind::Fault`].
+    pub fn send(&mut self, record: T) -> Result<()> {
+        self.send_within(&[record], Patience::Forever)
+    }
+
+    /// Like [`send`](Self::send), but does not wait.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Busy`] too, if it is full.
+    pub fn try_send(&mut self, record: T) -> Result<()> {
+        self.send_within(&[record], Patience::Poll)
+    }
+
+    /// Like [`send`](Self::send), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn send_timeout(&mut self, record: T, timeout: Duration) -> Result<()> {
+        self.send_within(&[record], Patience::at_most(timeout))
+    }
+
+    /// Sends every record, waiting for room as needed.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send). Some may have been sent by then.
+    pub fn send_all(&mut self, records: &[T]) -> Result<()> {
+        self.send_within(records, Patience::Forever)
+    }
+
+    /// Closes the channel, and waits until the kernel has taken every record.
+    ///
+    /// # Errors
+    /// [`ErrorKind::KernelEnded`] if it left some, and those of [`send`](Self::send).
+    pub fn close(self) -> Result<()> {
+        self.ring.port.close();
+        let last_lap = (1..=self.ring.capacity()).rev().map(|back| self.next.wrapping_sub(back));
+        (self.ring.port.check_usable())
+            .and_then(|()| {
+                last_lap
+                    .into_iter()
+                    .try_for_each(|position| self.wait_for_receipt(position, Patience::Forever))
+            })
+            .doing("closing a channel")
+    }
+
+    fn send_within(&mut self, mut records: &[T], patience: Patience) -> Result<()> {
+        let Self { ring, .. } = self;
+        ring.port.check_usable().and_then(|()| ring.port.check_punctual()).doing("sending to a kernel")?;
+        while !records.is_empty() {
+            self.wait_for_receipt(self.next.wrapping_sub(self.ring.capacity()), patience)
+                .doing("sending to a kernel")?;
+            let Self { ring, next } = self;
+            let mut sent = 0;
+            for record in records.iter().take(ANNOUNCE_EVERY) {
+                if !ring.has_receipt(next.wrapping_sub(ring.capacity())) {
+                    break;
+                }
+                ring.put(*next, record);
+                (*next, sent) = (next.wrapping_add(1), sent + 1);
+            }
+            ring.port.add_to_count(sent as u64);
+            records = &records[sent..];
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn wait_for_receipt(&self, position: u64, patience: Patience) -> Result<()> {
+        let (ring, port) = (&self.ring, &self.ring.port);
+        // A thread that gave up has drawn a position that nobody else will take.
+        let look =
+            || if ring.has_receipt(position) { Some(Ok(())) } else { port.check_punctual().err().map(Err) };
+        if ring.has_receipt(position) {
+            return Ok(());
+        }
+        port.watch(patience, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        self.ring.port.close();
+    }
+}

@@ -1,0 +1,180 @@
+//! What every live object has: a header in mapped memory, a little state in device memory, and the
+//! launch that it serves. `gpumem/port.cuh` states the layout.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use gpumem_core::{Buffer, ErrorKind, Launch, Patience, Result};
+
+use crate::array::{DeviceArray, MappedArray};
+use crate::stream::Stream;
+
+const STATUS: usize = 0;
+const ABANDONED: usize = 8;
+const LATE: usize = 9;
+const OWN_WORDS: usize = 16;
+const STOPPED: u64 = 1;
+const CLOSED: u64 = 2;
+const COUNT_SHIFT: u32 = 2;
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(super) struct Port {
+    words: NonNull<[AtomicU64]>,
+    mapped: MappedArray<u64>,
+    state: DeviceArray<u64>,
+    phase: Mutex<Phase>,
+}
+
+#[derive(Debug, Clone)]
+enum Phase {
+    Unlaunched,
+    Launched(Launch),
+    /// The kernel's end was dropped without a launch.
+    Unused,
+}
+
+// SAFETY: the pointer is into the mapped array that we own, and is used only as atomics.
+unsafe impl Send for Port {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Port {}
+
+impl Port {
+    /// Has `len` words of its own, set by `init`, and its status and own state start at `count`.
+    pub(super) fn new(
+        stream: &Stream,
+        len: usize,
+        count: u64,
+        init: impl FnOnce(&mut [u64]),
+    ) -> Result<Arc<Self>> {
+        let mut mapped = MappedArray::<u64>::idle(stream, len.saturating_add(OWN_WORDS))?;
+        let mut view = mapped.host_mut()?;
+        let (header, own) = view.split_at_mut(OWN_WORDS);
+        header.fill(0);
+        header[STATUS] = count << COUNT_SHIFT;
+        init(own);
+        drop(view);
+
+        let mut state = [0; OWN_WORDS + 1];
+        (state[STATUS], state[OWN_WORDS]) = (count << COUNT_SHIFT, count);
+        let words = NonNull::slice_from_raw_parts(mapped.host_pointer().cast(), mapped.len());
+        let state = DeviceArray::from_slice(stream, &state)?;
+        Ok(Arc::new(Self { words, mapped, state, phase: Mutex::new(Phase::Unlaunched) }))
+    }
+
+    /// `detail::Port`, as the kernel takes it.
+    pub(super) fn description(&self) -> [u64; 3] {
+        [self.mapped.device_address(), self.state.device_address(), DEFAULT_DEADLINE.as_nanos() as u64]
+    }
+
+    pub(super) fn buffers(&self) -> [&Buffer; 2] {
+        [self.mapped.shared_buffer(), self.state.shared_buffer()]
+    }
+
+    /// Fails after a fault or a fork. A forked child has none of the mapped memory.
+    #[inline]
+    pub(super) fn check_usable(&self) -> Result<()> {
+        self.mapped.shared_buffer().device().check_usable()
+    }
+
+    #[inline]
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: we own the array, and never take another host view of it.
+        unsafe { self.words.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn own_words(&self) -> &[AtomicU64] {
+        &self.words()[OWN_WORDS..]
+    }
+
+    /// Only the host writes the status, so read-modify-write is safe here.
+    #[inline]
+    pub(super) fn add_to_count(&self, records: u64) {
+        self.words()[STATUS].fetch_add(records << COUNT_SHIFT, Ordering::Release);
+    }
+
+    pub(super) fn close(&self) {
+        self.set(CLOSED);
+    }
+
+    /// Ends the kernel's waits.
+    pub(super) fn stop(&self) {
+        self.set(STOPPED);
+    }
+
+    fn set(&self, flag: u64) {
+        if self.check_usable().is_ok() {
+            self.words()[STATUS].fetch_or(flag, Ordering::Release);
+        }
+    }
+
+    /// Whether one of the kernel's waits has failed.
+    pub(super) fn was_abandoned(&self) -> bool {
+        self.words()[ABANDONED].load(Ordering::Acquire) != 0
+    }
+
+    /// Fails if that was because of its deadline.
+    pub(super) fn check_punctual(&self) -> Result<()> {
+        if self.words()[LATE].load(Ordering::Acquire) == 0 {
+            Ok(())
+        } else {
+            Err(ErrorKind::KernelGaveUp.into())
+        }
+    }
+
+    /// Waits until `look` finds something, or gives `None` once the kernel has ended without it.
+    pub(super) fn watch<T>(&self, patience: Patience, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+        self.check_usable()?;
+        let has_ended = || {
+            let phase = self.phase().clone();
+            match phase {
+                Phase::Unlaunched => self.check_usable().map(|()| false),
+                Phase::Launched(launch) => launch.has_ended(),
+                Phase::Unused => Ok(true),
+            }
+        };
+        Launch::watch(patience, has_ended, look)
+    }
+
+    /// Readies it for a launch. One that it has served before must be over.
+    pub(super) fn prepare(&self) -> Result<()> {
+        self.check_usable()?;
+        let mut phase = self.phase();
+        if let Phase::Launched(earlier) = &*phase {
+            earlier.follow()?;
+            *phase = Phase::Unlaunched;
+            self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);
+            self.words()[LATE].store(0, Ordering::Relaxed);
+            // SAFETY: no kernel is using the state, and the host never views it.
+            unsafe { self.state.slice(STATUS..=STATUS).poke(&[0]) }?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn attach(&self, launch: &Launch) {
+        *self.phase() = Phase::Launched(launch.clone());
+    }
+
+    /// Stops it, unless it has gone on to another launch.
+    pub(super) fn cancel(&self, launch: &Launch) {
+        if self.check_usable().is_ok() && matches!(&*self.phase(), Phase::Launched(own) if own == launch) {
+            self.stop();
+        }
+    }
+
+    /// Tells the host's end that no launch will come, if none has.
+    pub(super) fn give_up_launching(&self) {
+        if self.check_usable().is_ok()
+            && let phase @ Phase::Unlaunched = &mut *self.phase()
+        {
+            *phase = Phase::Unused;
+        }
+    }
+
+    fn phase(&self) -> MutexGuard<'_, Phase> {
+        self.phase.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

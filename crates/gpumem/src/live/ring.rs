@@ -1,0 +1,101 @@
+//! The host's half of the one message protocol. `gpumem/ring.cuh` states its layout and invariant.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gpumem_core::{ErrorKind, Result};
+
+use super::port::Port;
+use super::running::KernelEnd;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// A tag has 32 bits of the position, above those of the slot.
+const MOST_RECORDS: usize = 1 << 30;
+
+#[derive(Debug)]
+pub(super) struct Ring<T> {
+    pub(super) port: Arc<Port>,
+    log_capacity: u32,
+    record: PhantomData<T>,
+}
+
+impl<T: Element> Ring<T> {
+    const WORDS: usize = size_of::<T>().div_ceil(4);
+
+    /// A ring of at least `capacity` records, and the kernel's end of it.
+    pub(super) fn new(stream: &Stream, capacity: usize, with_receipts: bool) -> Result<(Self, KernelEnd)> {
+        if !(1..=MOST_RECORDS).contains(&capacity) || Self::WORDS == 0 {
+            return Err(ErrorKind::InvalidInput {
+                problem: "a channel holds 1 to 2^30 records, each of some size",
+            }
+            .into());
+        }
+        let log_capacity = capacity.next_power_of_two().ilog2();
+        let (len, first) = (
+            (Self::WORDS + usize::from(with_receipts)).saturating_mul(1 << log_capacity),
+            first(log_capacity),
+        );
+        let before = tag(first.wrapping_sub(1), log_capacity);
+        let port = Port::new(stream, len, first, |words| words.fill(before))?;
+        let end =
+            KernelEnd { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() };
+        Ok((Self { port, log_capacity, record: PhantomData }, end.with_number(log_capacity as usize)))
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> u64 {
+        1 << self.log_capacity
+    }
+
+    pub(super) fn first_position(&self) -> u64 {
+        first(self.log_capacity)
+    }
+
+    #[inline]
+    fn word(&self, position: u64, row: usize) -> &AtomicU64 {
+        &self.port.own_words()[(row << self.log_capacity) + (position & (self.capacity() - 1)) as usize]
+    }
+
+    /// The record at this position, once all of it has arrived.
+    #[inline]
+    pub(super) fn take(&self, position: u64) -> Option<T> {
+        let mut record = T::zeroed();
+        for (row, bytes) in bytemuck::bytes_of_mut(&mut record).chunks_mut(4).enumerate() {
+            let half = u32::try_from(
+                self.word(position, row).load(Ordering::Acquire) ^ tag(position, self.log_capacity),
+            )
+            .ok()?;
+            bytes.copy_from_slice(&half.to_le_bytes()[..bytes.len()]);
+        }
+        Some(record)
+    }
+
+    /// Writes a record into a slot whose last one has a receipt.
+    #[inline]
+    pub(super) fn put(&self, position: u64, record: &T) {
+        for (row, bytes) in bytemuck::bytes_of(record).chunks(4).enumerate() {
+            let mut half = [0; 4];
+            half[..bytes.len()].copy_from_slice(bytes);
+            let word = tag(position, self.log_capacity) | u64::from(u32::from_le_bytes(half));
+            self.word(position, row).store(word, Ordering::Release);
+        }
+    }
+
+    /// Whether the kernel has taken the record at this position, which is in the last lap.
+    #[inline]
+    pub(super) fn has_receipt(&self, position: u64) -> bool {
+        self.word(position, Self::WORDS).load(Ordering::Acquire) == tag(position, self.log_capacity)
+    }
+}
+
+/// Positions, counts and tags all wrap after the first lap, so that wrapping is never a rare case.
+fn first(log_capacity: u32) -> u64 {
+    u64::MAX << log_capacity
+}
+
+#[inline]
+fn tag(position: u64, log_capacity: u32) -> u64 {
+    position >> log_capacity << 32
+}

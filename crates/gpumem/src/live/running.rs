@@ -1,0 +1,109 @@
+//! Starting a kernel with live arguments, and its handle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpumem_core::{Argument, Buffer, Doing, Launch, Patience, Result};
+
+use super::port::Port;
+
+/// The kernel's end of a live object: its parameter's value, and what that points to.
+#[derive(Debug)]
+pub struct KernelEnd {
+    /// Begins with the first port's description.
+    pub(super) words: Vec<u64>,
+    pub(super) ports: Vec<Arc<Port>>,
+    pub(super) buffers: Vec<Arc<Buffer>>,
+}
+
+impl KernelEnd {
+    pub(crate) fn argument(&self) -> Argument<'_> {
+        Argument::bytes(bytemuck::cast_slice(&self.words))
+    }
+
+    pub(super) fn set_deadline(&mut self, deadline: Duration) {
+        self.words[2] = deadline.as_nanos().try_into().unwrap_or(u64::MAX);
+    }
+
+    /// Adds the members that follow in the kernel's type.
+    pub(super) fn followed_by(mut self, mut next: Self) -> Self {
+        self.words.append(&mut next.words);
+        self.ports.append(&mut next.ports);
+        self.buffers.append(&mut next.buffers);
+        self
+    }
+
+    /// Adds a member that points to a buffer.
+    pub(super) fn pointing_to(mut self, buffer: &Arc<Buffer>) -> Self {
+        self.words.push(buffer.region().address());
+        self.buffers.push(buffer.clone());
+        self
+    }
+
+    pub(super) fn with_number(mut self, number: usize) -> Self {
+        self.words.push(number as u64);
+        self
+    }
+}
+
+impl Drop for KernelEnd {
+    fn drop(&mut self) {
+        self.ports.iter().for_each(|port| port.give_up_launching());
+    }
+}
+
+/// A kernel that may wait for the host, from [`Kernel::spawn`](crate::Kernel::spawn).
+///
+/// Dropping the handle leaves the kernel running.
+#[derive(Debug)]
+pub struct Running {
+    launch: Launch,
+    ports: Vec<Arc<Port>>,
+}
+
+impl Running {
+    /// `spawn` gets the buffers that the ends point to.
+    pub(crate) fn start(
+        ends: &[&KernelEnd],
+        spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
+    ) -> Result<Self> {
+        let ports: Vec<_> = ends.iter().flat_map(|end| end.ports.clone()).collect();
+        ports.iter().try_for_each(|port| port.prepare())?;
+        let others = ends.iter().flat_map(|end| &end.buffers).map(|buffer| &**buffer);
+        let launch = spawn(&ports.iter().flat_map(|port| port.buffers()).chain(others).collect::<Vec<_>>())?;
+        ports.iter().for_each(|port| port.attach(&launch));
+        Ok(Self { launch, ports })
+    }
+
+    /// Whether the kernel has ended.
+    ///
+    /// # Errors
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    pub fn is_finished(&self) -> Result<bool> {
+        self.launch.has_ended().doing("polling a kernel")
+    }
+
+    /// Waits for the kernel to end. If it is waiting for this thread, that takes until its deadline.
+    ///
+    /// # Errors
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    pub fn join(self) -> Result<()> {
+        self.launch.wait(Patience::Forever).doing("joining a kernel")
+    }
+
+    /// Waits for the kernel to end, for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
+        self.launch.wait(Patience::at_most(timeout)).doing("waiting for a kernel")
+    }
+
+    /// Makes the kernel's waits fail and its `cancelled()` true, and returns at once.
+    ///
+    /// The kernel must then return by itself. Other work waits for it from now on, like any other.
+    pub fn cancel(&self) {
+        self.ports.iter().for_each(|port| port.cancel(&self.launch));
+        self.launch.release();
+    }
+}

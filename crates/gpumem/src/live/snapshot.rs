@@ -1,0 +1,137 @@
+//! The latest whole frame from a running kernel. `gpumem/snapshot.cuh` states who owns a slot when.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::time::Duration;
+
+use gpumem_core::{Doing, ErrorKind, Patience, Result};
+
+use super::from_host::{Sender, channel_to_device};
+use super::running::KernelEnd;
+use super::to_host::{Receiver, channel_to_host};
+use crate::array::{DeviceArray, Element, MappedArray};
+use crate::stream::Stream;
+
+/// One for the host to read, one for the kernel to write, and one in between. The final frame's follows.
+const REUSED_SLOTS: u32 = 3;
+const SLOTS: usize = REUSED_SLOTS as usize + 1;
+/// The size of the header's `State`.
+const STATE_WORDS: usize = 1 + 2 * SLOTS;
+/// The kernel hears that we have taken an announcement only when it must, and this keeps that rare.
+const RING_CAPACITY: usize = 256;
+
+/// Allocates mapped frames of `len` elements for one launch to publish.
+///
+/// # Errors
+/// Those of [allocating](crate::Array::unfilled).
+pub fn snapshots<T: Element>(stream: &Stream, len: usize) -> Result<(Publisher<T>, Snapshots<T>)> {
+    let (to_host, announcements) = channel_to_host(stream, RING_CAPACITY)?;
+    let (mut returns, from_host) = channel_to_device(stream, RING_CAPACITY)?;
+    (0..REUSED_SLOTS).try_for_each(|slot| returns.send(slot))?;
+    let state = DeviceArray::<u64>::zeros(stream, STATE_WORDS)?;
+    let frames = MappedArray::unfilled(stream, len.saturating_mul(SLOTS))?;
+    let end = to_host
+        .end
+        .followed_by(from_host.end)
+        .pointing_to(state.shared_buffer())
+        .pointing_to(frames.shared_buffer());
+    Ok((
+        Publisher { end: end.with_number(len), element: PhantomData },
+        Snapshots { announcements, returns, frames, held: None },
+    ))
+}
+
+/// The kernel's end, and its parameter `gpumem::Publisher<T>`. Pass it by value.
+#[derive(Debug)]
+pub struct Publisher<T> {
+    pub(crate) end: KernelEnd,
+    element: PhantomData<T>,
+}
+
+/// The host's end. The kernel never waits for it: while it has no slot free, it skips frames.
+#[derive(Debug)]
+pub struct Snapshots<T: Element> {
+    /// Each a frame's number and its slot.
+    announcements: Receiver<[u64; 2]>,
+    returns: Sender<u32>,
+    frames: MappedArray<T>,
+    held: Option<u32>,
+}
+
+/// One whole frame. It derefs to its elements.
+#[derive(Debug, Clone, Copy)]
+pub struct Frame<'a, T> {
+    number: u64,
+    elements: &'a [T],
+}
+
+impl<T: Element> Snapshots<T> {
+    /// Waits for a frame that is newer than the last, and gives the latest. `None` means that the kernel
+    /// has ended, and its final frame has been taken.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Fault`] if a kernel faulted.
+    pub fn latest(&mut self) -> Result<Option<Frame<'_, T>>> {
+        self.latest_within(Patience::Forever)
+    }
+
+    /// Like [`latest`](Self::latest), but does not wait.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Busy`] too, if there is no new frame yet.
+    pub fn try_latest(&mut self) -> Result<Option<Frame<'_, T>>> {
+        self.latest_within(Patience::Poll)
+    }
+
+    /// Like [`latest`](Self::latest), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn latest_timeout(&mut self, timeout: Duration) -> Result<Option<Frame<'_, T>>> {
+        self.latest_within(Patience::at_most(timeout))
+    }
+
+    fn latest_within(&mut self, patience: Patience) -> Result<Option<Frame<'_, T>>> {
+        self.hold(None)?;
+        let Some(first) = self.announcements.recv_within(patience)? else { return Ok(None) };
+        // Counted first, because returning a slot lets the kernel announce more.
+        let all: Vec<_> =
+            std::iter::once(first).chain(std::iter::from_fn(|| self.announcements.take_next())).collect();
+        all.iter().try_for_each(|&[_, slot]| self.hold(Some(slot as u32)))?;
+
+        let ([number, slot], len) = (all[all.len() - 1], self.frames.len() / SLOTS);
+        if slot >= SLOTS as u64 {
+            return Err(ErrorKind::InvalidInput { problem: "the kernel has overwritten its publisher" })
+                .doing("taking a snapshot");
+        }
+        // SAFETY: the slot is in the array. The kernel has released it, and gets it back only through
+        // another exclusive borrow of us.
+        let elements = unsafe {
+            std::slice::from_raw_parts(self.frames.host_pointer().add(slot as usize * len).as_ptr(), len)
+        };
+        Ok(Some(Frame { number, elements }))
+    }
+
+    /// Returns the slot that we held before.
+    fn hold(&mut self, slot: Option<u32>) -> Result<()> {
+        match std::mem::replace(&mut self.held, slot) {
+            Some(before @ ..REUSED_SLOTS) => self.returns.send(before),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<T> Frame<'_, T> {
+    /// The number that the kernel published it under.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+impl<T> Deref for Frame<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.elements
+    }
+}

@@ -1,0 +1,158 @@
+//! A channel from a kernel's threads to the host.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use gpumem_core::{Doing, Patience, Result};
+
+use super::ring::Ring;
+use super::running::KernelEnd;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
+///
+/// # Errors
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30, and those
+/// of [allocating](crate::Array::unfilled).
+pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(ToHost<T>, Receiver<T>)> {
+    let (ring, end) = Ring::new(stream, capacity, false).doing("making a channel")?;
+    let first = ring.first_position();
+    Ok((
+        ToHost { end, record: PhantomData },
+        Receiver { ring, next: first, counted: first, left_to_search: None },
+    ))
+}
+
+/// The kernel's end, and its parameter `gpumem::ToHost<T>`. Pass it by value.
+#[derive(Debug)]
+pub struct ToHost<T> {
+    pub(crate) end: KernelEnd,
+    record: PhantomData<T>,
+}
+
+impl<T> ToHost<T> {
+    /// Sets how long one `send` may wait for room.
+    #[must_use]
+    pub fn with_deadline(mut self, deadline: Duration) -> Self {
+        self.end.set_deadline(deadline);
+        self
+    }
+}
+
+/// The host's end. One thread's records arrive in order. Dropping it ends the kernel's waits.
+#[derive(Debug)]
+pub struct Receiver<T> {
+    ring: Ring<T>,
+    next: u64,
+    /// The kernel has been told that all before this is taken.
+    counted: u64,
+    /// Once the kernel has ended: how many more positions may hold a record.
+    left_to_search: Option<u64>,
+}
+
+impl<T: Element> Receiver<T> {
+    /// Waits for a record. `None` means that the kernel has ended and there are no more.
+    ///
+    /// # Errors
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted. After the last record,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send` passed its deadline.
+    #[inline]
+    pub fn recv(&mut self) -> Result<Option<T>> {
+        self.recv_within(Patience::Forever)
+    }
+
+    /// Like [`recv`](Self::recv), but does not wait.
+    ///
+    /// # Errors
+    /// [`Busy`](crate::ErrorKind::Busy) too, if there is no record yet.
+    pub fn try_recv(&mut self) -> Result<Option<T>> {
+        self.recv_within(Patience::Poll)
+    }
+
+    /// Like [`recv`](Self::recv), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<T>> {
+        self.recv_within(Patience::at_most(timeout))
+    }
+
+    /// Waits for one record, takes all that are there and fit, and says how many. 0 means the end, or
+    /// an empty `to`.
+    ///
+    /// # Errors
+    /// As for [`recv`](Self::recv).
+    pub fn recv_many(&mut self, to: &mut [T]) -> Result<usize> {
+        let Some((first, rest)) = to.split_first_mut() else { return Ok(0) };
+        let Some(record) = self.recv()? else { return Ok(0) };
+        *first = record;
+        let more = rest.iter_mut().map_while(|place| self.take_next().map(|record| *place = record)).count();
+        self.make_room();
+        Ok(1 + more)
+    }
+
+    #[inline]
+    pub(super) fn recv_within(&mut self, patience: Patience) -> Result<Option<T>> {
+        self.ring.port.check_usable().doing("receiving from a kernel")?;
+        let record = self
+            .take_next()
+            .map_or_else(|| self.wait(patience).doing("receiving from a kernel"), |record| Ok(Some(record)));
+        // The caller may not come back for a while, and a sender may be waiting for this very slot.
+        self.make_room();
+        record
+    }
+
+    #[inline]
+    pub(super) fn take_next(&mut self) -> Option<T> {
+        self.ring.take(self.next).inspect(|_| self.next = self.next.wrapping_add(1))
+    }
+
+    #[inline]
+    fn make_room(&mut self) {
+        if self.next != self.counted {
+            self.ring
+                .port
+                .add_to_count(self.next.wrapping_sub(std::mem::replace(&mut self.counted, self.next)));
+        }
+    }
+
+    fn wait(&mut self, patience: Patience) -> Result<Option<T>> {
+        if self.left_to_search.is_none() {
+            self.make_room();
+            if self.ring.port.watch(patience, || self.ring.take(self.next))?.is_some() {
+                return Ok(self.take_next());
+            }
+            // A `send` that failed leaves a hole, and later ones may have succeeded behind it.
+            self.left_to_search = Some(if self.ring.port.was_abandoned() { self.ring.capacity() } else { 0 });
+        }
+        while let Some(left @ 1..) = &mut self.left_to_search {
+            *left -= 1;
+            self.next = self.next.wrapping_add(1);
+            if let Some(record) = self.take_next() {
+                return Ok(Some(record));
+            }
+        }
+        self.ring.port.check_punctual().map(|()| None)
+    }
+
+    /// Receives until the kernel has ended and every record is taken, or until after the first error.
+    pub fn iter(&mut self) -> impl Iterator<Item = Result<T>> {
+        until_an_error(|| self.recv())
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.ring.port.stop();
+    }
+}
+
+pub(super) fn until_an_error<T>(
+    mut next: impl FnMut() -> Result<Option<T>>,
+) -> impl Iterator<Item = Result<T>> {
+    let mut has_failed = false;
+    std::iter::from_fn(
+        move || if has_failed { None } else { next().inspect_err(|_| has_failed = true).transpose() },
+    )
+}

@@ -1,0 +1,52 @@
+// Numbers in mapped memory that the host and a kernel load and store at the same time.
+#pragma once
+
+#include <gpumem/port.cuh>
+#include <gpumem/span.cuh>
+
+namespace gpumem {
+
+// Rust's `Live<T>`. Stores release and loads acquire, so a flag publishes what was stored before it.
+// Every access crosses the bus: let one thread of a block make it.
+template <class T>
+class Live {
+public:
+    __device__ size_t size() const { return size_; }
+
+    __device__ T load(size_t index) const {
+        T value = at(index);
+        detail::system_fence();
+        return value;
+    }
+
+    __device__ void store(size_t index, T value) const {
+        detail::system_fence();
+        at(index) = value;
+    }
+
+    // Atomic among the kernel's threads. The host must not store to the same element meanwhile.
+    __device__ T add(size_t index, T amount) const {
+        detail::system_fence();
+        return atomicAdd(const_cast<T*>(&at(index)), amount);
+    }
+
+    // False if the launch is cancelled, the array is dropped, or the deadline passes first.
+    template <class Condition>
+    [[nodiscard]] __device__ bool wait_until(size_t index, Condition condition) const {
+        bool is_met = port_.await([&](u64) { return i64(!condition(T(at(index)))); });
+        detail::system_fence();
+        return is_met;
+    }
+
+    __device__ bool cancelled() const { return port_.cancelled(); }
+
+private:
+    __device__ volatile T& at(size_t index) const {
+        return Span<volatile T>(reinterpret_cast<volatile T*>(port_.host + port_.OWN_WORDS), size_)[index];
+    }
+
+    detail::Port port_;
+    size_t size_;
+};
+
+}  // namespace gpumem

@@ -1,0 +1,104 @@
+// The one message protocol. gpumem's `live/ring.rs` is its other half.
+//
+// Records are numbered by a position that wraps. Position `p` uses slot `p % capacity`, and its tag is
+// the low half of `p / capacity`. Each 4 bytes of a record travel in an 8-byte word with that tag in
+// its high half. Word `w` of slot `s` is own word `w * capacity + s`, so a warp's stores are adjacent.
+//
+// Invariant: a word holds the tag of its slot's current record or of the one before, and a slot is
+// rewritten only after its reader has finished. Aligned 8-byte accesses are atomic across the bus, so a
+// record is whole once all its tags match. It needs no fence, and publishes nothing but itself.
+//
+//   to the host     the status counts the records that the host has taken
+//   to the kernel   the status counts those sent, and a further row of words takes the readers' receipts
+//
+// Threads draw positions from own state word 0.
+#pragma once
+
+#include <gpumem/port.cuh>
+
+namespace gpumem::detail {
+
+template <class T>
+struct Ring {
+    static constexpr int WORDS = (sizeof(T) + 3) / 4;
+
+    Port port;
+    u64 log_capacity;
+
+    __device__ i64 capacity() const { return i64(1) << log_capacity; }
+
+    // How far a position is beyond the status's count. The count has only 62 bits.
+    __device__ static i64 beyond(u64 position, u64 status) { return i64((position << 2) - (status & ~3ull)) >> 2; }
+
+    // Draws one position for each calling thread, with one atomic for each warp.
+    __device__ u64 draw() const {
+        Crew crew(port.own_state());
+        return crew.share(crew.rank ? 0 : atomicAdd(port.own_state(), u64(crew.size))) + crew.rank;
+    }
+
+    // The same, but only positions that are less than `lead` beyond the count.
+    __device__ bool try_draw(i64 lead, u64& position) const {
+        Crew crew(port.own_state());
+        u64 first = 0, granted = 0;
+        if (crew.rank == 0) {
+            first = port.state[Port::OWN_WORDS];
+            u64 status = port.known_status();
+            if (lead - beyond(first, status) < crew.size) status = port.status();
+            for (i64 room; !granted && !(status & Port::STOPPED) && (room = lead - beyond(first, status)) > 0;) {
+                u64 wanted = room < crew.size ? room : crew.size;
+                u64 found = atomicCAS(port.own_state(), first, first + wanted);
+                if (found == first) granted = wanted;
+                first = found;
+            }
+        }
+        position = crew.share(first) + crew.rank;
+        return crew.rank < crew.share(granted);
+    }
+
+    __device__ void put(u64 position, const T& record) const {
+        u32 halves[WORDS] = {};
+        memcpy(halves, &record, sizeof(T));
+#pragma unroll
+        for (int w = 0; w < WORDS; ++w) word(position, w) = tag(position) | halves[w];
+    }
+
+    // The host has counted the record, so its words are on their way even if we do not see them yet.
+    __device__ void take(u64 position, T& record) const {
+        u32 halves[WORDS];
+        for (u64 stale = 1; stale;) {
+            stale = 0;
+#pragma unroll
+            for (int w = 0; w < WORDS; ++w) {
+                u64 tagged = word(position, w);
+                halves[w] = u32(tagged);
+                stale |= (tagged ^ tag(position)) >> 32;
+            }
+        }
+        memcpy(&record, halves, sizeof(T));
+        word(position, WORDS) = tag(position);
+    }
+
+private:
+    __device__ u64 tag(u64 position) const { return position >> log_capacity << 32; }
+
+    __device__ volatile u64& word(u64 position, int w) const {
+        return port.host[Port::OWN_WORDS + (u64(w) << log_capacity) + (position & (capacity() - 1))];
+    }
+
+    // The threads of a warp that are at the same call, for the same ring.
+    struct Crew {
+        u32 mask, rank, size;
+
+        __device__ explicit Crew(const u64* ring) : mask(__match_any_sync(__activemask(), u64(ring))) {
+            u32 below;
+            asm("mov.u32 %0, %%lanemask_lt;" : "=r"(below));
+            rank = __popc(mask & below);
+            size = __popc(mask);
+        }
+
+        // The first one's value.
+        __device__ u64 share(u64 value) const { return __shfl_sync(mask, value, __ffs(mask) - 1); }
+    };
+};
+
+}  // namespace gpumem::detail
