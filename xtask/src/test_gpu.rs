@@ -18,6 +18,8 @@ const NOT_SANITIZED: &[(&str, &str)] = &[
         "random_programs::",
         "they hold one stream while others work, and the sanitizer runs one kernel at a time",
     ),
+    ("a_billion_records", "it is sized for a card at full speed"),
+    ("a_hundred_thousand", "it is sized for a card at full speed"),
     ("faults::", "they fault on purpose"),
     ("rejected_by_the_driver", "they make a driver call fail on purpose, which the sanitizer reports"),
     (

@@ -3,6 +3,7 @@
 mod alloc;
 mod copy;
 mod launch;
+mod live;
 mod measure;
 mod raw;
 mod report;
@@ -29,6 +30,9 @@ const JOBS: &[(&str, Job)] = &[
     ("download", copy::download),
     ("download_fresh", copy::download_fresh),
     ("copy_mapped", copy::mapped),
+    ("peek", live::peek),
+    ("channel_to_host", live::to_host),
+    ("channel_to_device", live::to_device),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];

@@ -10,6 +10,8 @@ pub enum Unit {
     Microseconds,
     /// Of this many bytes in each sample.
     GigabytesPerSecond(usize),
+    /// Of this many things in each sample.
+    MillionsPerSecond(usize),
 }
 
 pub struct Row {
@@ -25,16 +27,18 @@ impl Row {
         let convert = |time: f64| match unit {
             Unit::Microseconds => time,
             Unit::GigabytesPerSecond(bytes) => bytes as f64 / time / 1e3,
+            Unit::MillionsPerSecond(count) => count as f64 / time,
         };
         let figures = microseconds.map(|mut times| {
             times.sort_by(f64::total_cmp);
             Some((convert(*times.get(times.len() / 2)?), convert(times[times.len() * 99 / 100])))
         });
-        Self {
-            name: String::new(),
-            unit: if matches!(unit, Unit::Microseconds) { "us" } else { "GB/s" },
-            figures,
-        }
+        let unit = match unit {
+            Unit::Microseconds => "us",
+            Unit::GigabytesPerSecond(_) => "GB/s",
+            Unit::MillionsPerSecond(_) => "M/s",
+        };
+        Self { name: String::new(), unit, figures }
     }
 
     pub fn named(self, name: String) -> Self {

@@ -33,9 +33,9 @@ impl Launch {
         self.0.release();
     }
 
-    /// Waits for it like any other work: `Busy` unless it has ended or been released.
-    pub fn follow(&self) -> Result<()> {
-        self.0.check_can_be_awaited().and_then(|()| self.wait(Patience::Forever))
+    /// Fails with `Busy` unless it has ended or been released.
+    pub fn check_can_be_followed(&self) -> Result<()> {
+        self.0.check_can_be_awaited()
     }
 
     /// Waits until `look` finds something in memory, or gives `None` once the kernel has ended without

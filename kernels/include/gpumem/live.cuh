@@ -27,7 +27,7 @@ public:
     // Atomic among the kernel's threads. The host must not store to the same element meanwhile.
     __device__ T add(size_t index, T amount) const {
         detail::system_fence();
-        return atomicAdd(const_cast<T*>(&at(index)), amount);
+        return atomicAdd_system(const_cast<T*>(&at(index)), amount);
     }
 
     // False if the launch is cancelled, the array is dropped, or the deadline passes first.

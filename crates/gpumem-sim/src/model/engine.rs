@@ -14,6 +14,8 @@ use crate::profile::Profile;
 
 /// How long the engine rests while every kernel only waits, and the host after a fruitless poll.
 const NAP: Duration = Duration::from_micros(100);
+/// How long after the last progress the engine still expects the host to answer at once.
+const ALERT: Duration = Duration::from_micros(500);
 
 pub(crate) struct Shared {
     pub(crate) machine: Mutex<Machine>,
@@ -77,7 +79,7 @@ impl Shared {
                     self.notify();
                 }
             }
-            if all_waited { self.nap(&mut machine) } else { MutexGuard::bump(&mut machine) }
+            if all_waited && machine.last_progress.elapsed() > ALERT { self.nap(&mut machine) } else { MutexGuard::bump(&mut machine) }
         }
     }
 

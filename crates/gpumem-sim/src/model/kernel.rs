@@ -13,10 +13,13 @@ use crate::ptx::{Access, Bus, Fault, FaultKind, Grid, Launch, Progress, Scope, T
 
 /// Instructions in one step. The host's calls wait for the machine's lock this long.
 const QUANTUM: usize = 10_000;
+/// A small grid gets a shorter step, so that it answers the host sooner.
+const QUANTUM_PER_THREAD: usize = 200;
 const HEAP_BYTES: usize = 8 << 20;
 
 pub(crate) struct Kernel {
     grid: Grid,
+    quantum: usize,
     has_returned: bool,
     pub(super) touched: Touched,
     late_stores: LateStores,
@@ -54,7 +57,9 @@ struct KernelBus<'a> {
 impl Kernel {
     pub(crate) fn new(launch: Launch) -> Self {
         let (touched, late_stores) = Default::default();
-        Self { grid: Grid::new(launch), has_returned: false, touched, late_stores, signalled: None }
+        let sizes = launch.grid.into_iter().chain(launch.block);
+let quantum = sizes.fold(QUANTUM_PER_THREAD, |quantum, size| QUANTUM.min(quantum * size as usize));
+Self { grid: Grid::new(launch), quantum, has_returned: false, touched, late_stores, signalled: None }
     }
 
     pub(super) fn step(&mut self, around: Surroundings) -> Result<Step, Fault> {
@@ -63,7 +68,7 @@ impl Kernel {
         let mut step = Step::Waited;
         if !self.has_returned {
             let finished = self.grid.finished_threads();
-            let progress = self.grid.run(&mut bus, QUANTUM)?;
+            let progress = self.grid.run(&mut bus, self.quantum)?;
             self.has_returned = progress == Progress::Finished;
             if bus.has_stored || self.grid.finished_threads() > finished {
                 step = Step::Progressed;

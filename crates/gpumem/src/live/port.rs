@@ -31,6 +31,8 @@ pub(super) struct Port {
 #[derive(Debug, Clone)]
 enum Phase {
     Unlaunched,
+    /// A thread is between `prepare` and `attach`.
+    Launching,
     Launched(Launch),
     /// The kernel's end was dropped without a launch.
     Unused,
@@ -131,7 +133,7 @@ impl Port {
         let has_ended = || {
             let phase = self.phase().clone();
             match phase {
-                Phase::Unlaunched => self.check_usable().map(|()| false),
+                Phase::Unlaunched | Phase::Launching => self.check_usable().map(|()| false),
                 Phase::Launched(launch) => launch.has_ended(),
                 Phase::Unused => Ok(true),
             }
@@ -139,29 +141,35 @@ impl Port {
         Launch::watch(patience, has_ended, look)
     }
 
-    /// Readies it for a launch. One that it has served before must be over.
-    pub(super) fn prepare(&self) -> Result<()> {
+    /// Reserves it for a launch. One that it has served before must be over.
+    pub(super) fn prepare(&self) -> Result<Reserved<'_>> {
         self.check_usable()?;
         let mut phase = self.phase();
+        if matches!(*phase, Phase::Launching) {
+            return Err(ErrorKind::InvalidInput { problem: "a live array is passed twice, or by two threads at once" }.into());
+        }
         if let Phase::Launched(earlier) = &*phase {
-            earlier.follow()?;
-            *phase = Phase::Unlaunched;
-            self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);
-            self.words()[LATE].store(0, Ordering::Relaxed);
+            earlier.check_can_be_followed()?;
+        }
+        let reserved = Reserved { port: self, next: std::mem::replace(&mut *phase, Phase::Launching) };
+        drop(phase);
+        if let Phase::Launched(earlier) = &reserved.next {
+            earlier.wait(Patience::Forever)?;
             // SAFETY: no kernel is using the state, and the host never views it.
             unsafe { self.state.slice(STATUS..=STATUS).poke(&[0]) }?;
+            self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);
+            self.words()[LATE].store(0, Ordering::Relaxed);
         }
-        Ok(())
-    }
-
-    pub(super) fn attach(&self, launch: &Launch) {
-        *self.phase() = Phase::Launched(launch.clone());
+        Ok(reserved)
     }
 
     /// Stops it, unless it has gone on to another launch.
     pub(super) fn cancel(&self, launch: &Launch) {
-        if self.check_usable().is_ok() && matches!(&*self.phase(), Phase::Launched(own) if own == launch) {
-            self.stop();
+        if self.check_usable().is_ok() {
+            let phase = self.phase();
+            if matches!(&*phase, Phase::Launched(own) if own == launch) {
+                self.stop();
+            }
         }
     }
 
@@ -176,5 +184,23 @@ impl Port {
 
     fn phase(&self) -> MutexGuard<'_, Phase> {
         self.phase.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A port that is being launched. Unless that succeeds, it goes back to where it was.
+pub(super) struct Reserved<'a> {
+    port: &'a Port,
+    next: Phase,
+}
+
+impl Reserved<'_> {
+    pub(super) fn attach(mut self, launch: &Launch) {
+        self.next = Phase::Launched(launch.clone());
+    }
+}
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        *self.port.phase() = self.next.clone();
     }
 }

@@ -68,10 +68,10 @@ impl Running {
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
     ) -> Result<Self> {
         let ports: Vec<_> = ends.iter().flat_map(|end| end.ports.clone()).collect();
-        ports.iter().try_for_each(|port| port.prepare())?;
+        let reserved = ports.iter().map(|port| port.prepare()).collect::<Result<Vec<_>>>()?;
         let others = ends.iter().flat_map(|end| &end.buffers).map(|buffer| &**buffer);
         let launch = spawn(&ports.iter().flat_map(|port| port.buffers()).chain(others).collect::<Vec<_>>())?;
-        ports.iter().for_each(|port| port.attach(&launch));
+        reserved.into_iter().for_each(|port| port.attach(&launch));
         Ok(Self { launch, ports })
     }
 
@@ -102,8 +102,11 @@ impl Running {
     /// Makes the kernel's waits fail and its `cancelled()` true, and returns at once.
     ///
     /// The kernel must then return by itself. Other work waits for it from now on, like any other.
+    /// A kernel with no live parameter cannot hear of this, so for that it does nothing.
     pub fn cancel(&self) {
         self.ports.iter().for_each(|port| port.cancel(&self.launch));
-        self.launch.release();
+        if !self.ports.is_empty() {
+ self.launch.release();
+}
     }
 }

@@ -32,7 +32,7 @@ pub struct ToHost<T> {
 }
 
 impl<T> ToHost<T> {
-    /// Sets how long one `send` may wait for room.
+    /// Sets how long one `send` may wait for room. After one has failed so, the channel is cancelled.
     #[must_use]
     pub fn with_deadline(mut self, deadline: Duration) -> Self {
         self.end.set_deadline(deadline);
@@ -120,7 +120,12 @@ impl<T: Element> Receiver<T> {
     fn wait(&mut self, patience: Patience) -> Result<Option<T>> {
         if self.left_to_search.is_none() {
             self.make_room();
-            if self.ring.port.watch(patience, || self.ring.take(self.next))?.is_some() {
+            let look = || {
+// The ring cannot move past a late sender's hole, so the others must not wait for it to.
+let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
+self.ring.take(self.next)
+};
+if self.ring.port.watch(patience, look)?.is_some() {
                 return Ok(self.take_next());
             }
             // A `send` that failed leaves a hole, and later ones may have succeeded behind it.

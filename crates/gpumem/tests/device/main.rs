@@ -10,6 +10,7 @@ mod faults;
 mod globals;
 mod kernels;
 mod large;
+mod live;
 mod memory;
 mod ordering;
 mod overlap;

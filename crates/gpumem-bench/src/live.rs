@@ -1,0 +1,146 @@
+//! Reaching memory while a kernel runs.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Result, ensure};
+use gpumem::live::*;
+use gpumem::{DeviceArray, InOut, Kernel, Shape, Signature};
+
+use crate::measure::{compare, time};
+use crate::raw::call;
+use crate::report::{Row, Unit};
+use crate::rig::{Rig, random_bytes};
+
+const PTX: &str = include_str!("../cuda/live.ptx");
+const LOG_CAPACITY: u32 = 20;
+const BLOCK: usize = 256;
+
+fn kernel<S: Signature>(rig: &Rig, name: &str) -> Result<Kernel<S>> {
+    // SAFETY: each caller gives the kernel's own signature, and all index with checks.
+    Ok(unsafe { rig.gpu.load(PTX)?.kernel(name) }?)
+}
+
+/// Raw copies into pinned memory.
+pub fn peek(rig: &Rig) -> Result<Vec<Row>> {
+    let (Rig { stream, raw, .. }, value) = (rig, fastrand::u64(..));
+    let (mut word, stop) = (DeviceArray::from_slice(stream, &[value])?, LiveArray::zeros(stream, 1)?);
+    let (bare, pinned) = (raw.device(8)?, raw.pinned(8)?);
+    bare.write(&value.to_ne_bytes())?;
+    let running =
+        kernel::<(Live<u32>, InOut<u64>)>(rig, "idle")?.spawn(Shape::grid(1).block(1), (&stop, &mut word))?;
+    let mut with_gpumem = || {
+        time(10, || {
+            let mut seen = [0];
+            word.peek(&mut seen)?;
+            ensure!(seen == [value]);
+            Ok(())
+        })
+    };
+    let mut with_raw = || {
+        time(10, || {
+            pinned.copy_from(&bare)?;
+            // SAFETY: the memory is pinned and idle.
+            ensure!(unsafe { (pinned.address as *const u64).read_volatile() } == value);
+            Ok(())
+        })
+    };
+    let row = compare(Unit::Microseconds, 500, [Some(&mut with_gpumem), Some(&mut with_raw), None]);
+    ensure!(!running.is_finished()?, "the kernel ended early");
+    stop.store(0, 1).and(running.join())?;
+    Ok(vec![row?])
+}
+
+/// Timed from the launch to the last record. The host sums the records.
+pub fn to_host(rig: &Rig) -> Result<Vec<Row>> {
+    let Rig { stream, raw, gpu, .. } = rig;
+    let (blocks, factor) = (gpu.info().multiprocessors * 8, fastrand::u64(..) | 1);
+    let count = (blocks * BLOCK * 128) as u64;
+    let expected = (count * (count - 1) / 2).wrapping_mul(factor);
+
+    let produce = kernel::<(ToHost<u64>, u64, u64)>(rig, "produce")?;
+    let mut with_gpumem = || {
+        let ((to_host, mut receiver), mut batch, mut sum) =
+            (channel_to_host(stream, 1 << LOG_CAPACITY)?, vec![0; 4096], 0);
+        let mut to_host = Some(to_host);
+        time(1, || {
+            produce.spawn(
+                Shape::grid(blocks).block(BLOCK),
+                (to_host.take().expect("it is timed once"), count, factor),
+            )?;
+            while let taken @ 1.. = receiver.recv_many(&mut batch)? {
+                sum = batch[..taken].iter().fold(sum, |sum: u64, record| sum.wrapping_add(*record));
+            }
+            ensure!(sum == expected);
+            Ok(())
+        })
+    };
+
+    let function = raw.function(PTX, "produce_bare")?;
+    let (ring, taken, state) = (raw.pinned(16 << LOG_CAPACITY)?, raw.pinned(8)?, raw.device(24)?);
+    let mut with_raw = || {
+        ring.write(&vec![0; 16 << LOG_CAPACITY]).and(taken.write(&[0; 8])).and(state.write(&[0; 24]))?;
+        let mut values = [ring.address, taken.address, state.address, LOG_CAPACITY.into(), count, factor];
+        let mut parameters = values.each_mut().map(|value| (&raw mut *value).cast());
+        // SAFETY: both are pinned, and the kernel stores whole words.
+        let (slots, taken) = unsafe {
+            (
+                std::slice::from_raw_parts(ring.address as *const [AtomicU64; 2], 1 << LOG_CAPACITY),
+                &*(taken.address as *const AtomicU64),
+            )
+        };
+        time(1, || {
+            let (grid, block, parameters) = (blocks as u32, BLOCK as u32, parameters.as_mut_ptr());
+            // SAFETY: these are its parameters, and we wait for it.
+            unsafe {
+                call!(
+                    raw,
+                    cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, raw.stream, parameters, null_mut())
+                )
+            }?;
+            let (mut position, mut sum) = (0, 0_u64);
+            while position < count {
+                let [low, high] = slots[position as usize % slots.len()]
+                    .each_ref()
+                    .map(|word| word.load(Ordering::Relaxed));
+                if [low >> 32, high >> 32] == [(position >> LOG_CAPACITY) + 1; 2] {
+                    (position, sum) = (position + 1, sum.wrapping_add(high << 32 | low & 0xFFFF_FFFF));
+                    if position % 4096 == 0 {
+                        taken.store(position, Ordering::Release);
+                    }
+                }
+            }
+            ensure!(sum == expected);
+            raw.synchronize()
+        })
+    };
+    Ok(vec![compare(
+        Unit::MillionsPerSecond(count as usize),
+        7,
+        [Some(&mut with_gpumem), Some(&mut with_raw), None],
+    )?])
+}
+
+/// Timed until the kernel has taken the last record. The kernel sums the records.
+pub fn to_device(rig: &Rig) -> Result<Vec<Row>> {
+    const COUNT: usize = 1 << 24;
+    let records: Vec<u64> = bytemuck::pod_collect_to_vec(&random_bytes(8 * COUNT));
+    let expected = records.iter().fold(0_u64, |sum, record| sum.wrapping_add(*record));
+    let consume = kernel::<(FromHost<u64>, InOut<u64>)>(rig, "consume")?;
+    let mut with_gpumem = || {
+        let ((sender, from_host), mut sum) =
+            (channel_to_device(&rig.stream, 1 << LOG_CAPACITY)?, DeviceArray::zeros(&rig.stream, 1)?);
+        let running =
+            consume.spawn(Shape::grid(rig.gpu.info().multiprocessors).block(BLOCK), (from_host, &mut sum))?;
+        let mut sender = Some(sender);
+        let sample = time(1, || {
+            let mut sender = sender.take().expect("it is timed once");
+            records.chunks(1 << 16).try_for_each(|batch| sender.send_all(batch))?;
+            Ok(sender.close()?)
+        })?;
+        running.join()?;
+        ensure!(sum.to_vec()? == [expected]);
+        Ok(sample)
+    };
+    Ok(vec![compare(Unit::MillionsPerSecond(COUNT), 7, [Some(&mut with_gpumem), None, None])?])
+}

@@ -1,0 +1,79 @@
+//! Live arrays, and a running kernel's handle.
+
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn a_flag_publishes_its_payload_in_both_directions() -> Result<()> {
+    const ROUNDS: u64 = 10_000;
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let ping_pong = kernel::<(Live<u64>, u64)>(gpu, "ping_pong")?;
+    for _ in 0..2 {
+        let words = LiveArray::zeros(a, 4)?;
+        let running = ping_pong.spawn(one_thread(), (&words, ROUNDS))?;
+        for round in 1..=ROUNDS {
+            let payload = fastrand::u64(..u64::MAX);
+            words.store(1, payload).and(words.store(0, round))?;
+            words.wait_until(2, |flag| flag == round)?;
+            assert_eq!(words.load(3)?, payload + 1);
+        }
+        running.join()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wait_ends_with_its_kernel() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let total = LiveArray::from_slice(a, &[5])?;
+    let running = kernel::<(Live<u32>,)>(gpu, "count_threads")?.spawn(Shape::grid(3).block(40), (&total,))?;
+    fails!(total.wait_until(0, |total| total > 125), ErrorKind::KernelEnded);
+    assert!(running.is_finished()? && total.load(0)? == 125);
+    fails!(total.load(1), ErrorKind::OutOfRange { .. });
+    fails!(total.store(usize::MAX, 0), ErrorKind::OutOfRange { .. });
+    Ok(())
+}
+
+#[test]
+fn a_kernels_wait_ends_by_cancelling_dropping_or_its_deadline() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let (wait, mut outcome) =
+        (kernel::<WaitForFlag>(gpu, "wait_for_flag")?, MappedArray::from_slice(a, &[0])?);
+
+    let flag = LiveArray::zeros(a, 1)?;
+    let running = wait.spawn(one_thread(), (&flag, &mut outcome))?;
+    fails!(running.wait_timeout(Duration::from_millis(5)), ErrorKind::TimedOut);
+    fails!(flag.wait_until_timeout(0, Duration::ZERO, |flag| flag != 0), ErrorKind::TimedOut);
+    assert!(!running.is_finished()?);
+    running.cancel();
+    assert_eq!(std::mem::take(&mut outcome.host_mut()?[0]), 2);
+
+    let running = wait.spawn(one_thread(), (&flag, &mut outcome))?;
+    drop(flag);
+    running.wait_timeout(Duration::from_secs(5))?;
+    assert_eq!(std::mem::take(&mut outcome.host_mut()?[0]), 2);
+
+    let flag = LiveArray::zeros(a, 1)?.with_deadline(Duration::from_millis(5));
+    wait.spawn(one_thread(), (&flag, &mut outcome))?;
+    fails!(flag.wait_until(0, |flag| flag != 0), ErrorKind::KernelGaveUp);
+    assert_eq!(outcome.host()?[0], 2);
+    Ok(())
+}
+
+#[test]
+fn an_array_serves_one_launch_at_a_time_and_forgets_the_last() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let (wait, flag) = (kernel::<WaitForFlag>(gpu, "wait_for_flag")?, LiveArray::zeros(a, 1)?);
+    let (mut first, mut second) = (MappedArray::from_slice(a, &[0])?, MappedArray::from_slice(a, &[0])?);
+    let earlier = wait.spawn(one_thread(), (&flag, &mut first))?;
+    fails!(wait.spawn(one_thread(), (&flag, &mut second)), ErrorKind::Busy { kernel: Some(_), .. });
+    earlier.cancel();
+
+    let later = wait.spawn(one_thread(), (&flag, &mut second))?;
+    earlier.cancel();
+    fails!(later.wait_timeout(Duration::from_millis(20)), ErrorKind::TimedOut);
+    flag.store(0, 1).and(later.join())?;
+    assert_eq!((first.host()?[0], second.host()?[0]), (2, 1));
+    Ok(())
+}

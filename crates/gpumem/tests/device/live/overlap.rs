@@ -1,0 +1,130 @@
+//! No call deadlocks a kernel that waits for the host, and peeks pass it by.
+
+use std::time::Duration;
+
+use super::*;
+
+for_each_kind!(peeks_and_pokes_reach_a_running_kernel, a_peek_follows_the_first_fill_and_nothing_later);
+
+/// Runs `test` while a kernel that has a device array waits for the host, and checks that it still is.
+fn beside_a_waiter(rig: &Rig, test: impl FnOnce(&mut DeviceArray<u32>) -> Result<()>) -> Result<()> {
+    let flag = LiveArray::zeros(&rig.a, 1)?.with_deadline(Duration::from_secs(20));
+    let mut outcome = DeviceArray::filled(&rig.a, 1, 7)?;
+    let running =
+        kernel::<WaitForFlag>(&rig.gpu, "wait_for_flag")?.spawn(one_thread(), (&flag, &mut outcome))?;
+    test(&mut outcome)?;
+    flag.store(0, 1).and(running.join())?;
+    assert_eq!(outcome.to_vec()?, [1], "a call waited until the kernel's deadline");
+    Ok(())
+}
+
+#[test]
+fn arrays_come_and_go_and_frees_are_put_off() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::new()?;
+    beside_a_waiter(rig, |_| {
+        gpu.set_cache_budget(MemoryKind::Mapped, 0);
+        for len in [100, MIB, 2 * MIB] {
+            let arrays = (
+                DeviceArray::<u8>::ones(a, len)?,
+                MappedArray::<u8>::ones(a, len)?,
+                UnifiedArray::<u8>::ones(a, len)?,
+            );
+            assert_eq!(arrays.0.to_vec()?, *arrays.1.host()?);
+            drop((arrays, MappedArray::pin(gpu, vec![0_u8; len])?));
+            gpu.trim()?;
+        }
+        gpu.set_cache_budget(MemoryKind::Mapped, 1024 * MIB);
+        assert!(gpu.memory_stats()?.mapped.cached >= 6 * MIB);
+        Ok(())
+    })?;
+    gpu.trim()?;
+    assert_eq!(gpu.memory_stats()?.mapped.cached, 0);
+    Ok(())
+}
+
+#[test]
+fn other_kernels_run_for_the_first_time() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::new()?;
+    // SAFETY: it has this signature, and checks every index.
+    let roomy = unsafe { gpu.load(include_str!("../cuda/roomy.ptx"))?.kernel::<(InOut<u32>,)>("roomy") }?;
+    beside_a_waiter(rig, |_| {
+        let mut x = MappedArray::filled(a, 2, [5_u32, 6, 7])?.try_clone(a)?.into_cast::<u32>()?;
+        roomy.launch(a, one_thread(), (&mut x,))?;
+        assert_eq!(*x.host()?, [15, 6, 7, 5, 6, 7]);
+        Ok(())
+    })
+}
+
+#[test]
+fn what_cannot_be_put_off_fails_at_once() -> Result<()> {
+    let rig @ Rig { gpu, module, .. } = &Rig::new()?;
+    beside_a_waiter(rig, |_| {
+        fails!(gpu.load(SAMPLE_PTX), ErrorKind::Busy { kernel: Some(_), .. });
+        // SAFETY: no kernel depends on its value.
+        fails!(unsafe { module.global::<u32>("total") }, ErrorKind::Busy { kernel: Some(_), .. });
+        Ok(())
+    })?;
+    gpu.load(SAMPLE_PTX).map(drop)
+}
+
+fn nothing_queues_behind_it(rig @ Rig { a, add, gpu, .. }: &Rig) -> Result<()> {
+    let streams = (0..40).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
+    let (mut mapped, mut other) = (MappedArray::zeros(a, 1)?, DeviceArray::zeros(a, 1)?);
+    beside_a_waiter(rig, |held| {
+        let others = [
+            held.to_vec().map(drop),
+            held.host().map(drop),
+            mapped.copy_from(a, held),
+            held.copy_from_slice(a, &[0]),
+        ];
+        let launches =
+            streams.iter().cycle().take(2000).map(|stream| add.launch(stream, 1, (&*held, &mut other, 0)));
+        for outcome in others.into_iter().chain(launches) {
+            assert!(fails!(outcome, ErrorKind::Busy { .. }).contains("`wait_for_flag`"));
+        }
+        let mut seen = [0];
+        held.peek(&mut seen).map(|()| assert_eq!(seen, [7]))
+    })
+}
+
+#[test]
+fn nothing_queues_behind_it_so_a_peek_completes() -> Result<()> {
+    nothing_queues_behind_it(&Rig::new()?)?;
+    nothing_queues_behind_it(&Rig::simulated(sim::Profile::default().shared_copy_queues(1))?)
+}
+
+fn peeks_and_pokes_reach_a_running_kernel<K: Kind>() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let (mut words, mut seen) = (Array::<u32, K>::zeros(a, 2)?, [0]);
+    // SAFETY: it uses two words, whatever they hold, and the host has no view of them.
+    unsafe {
+        let running = gpu.load(LIVE_PTX)?.raw_kernel("mirror")?.spawn(one_thread(), (&mut words,))?;
+        for value in 1..=9 {
+            assert!(!running.is_finished()?);
+            words.slice(..1).poke(&[value])?;
+            while seen != [value] && !running.is_finished()? {
+                words.slice(1..).peek(&mut seen)?;
+            }
+        }
+        running.join()?;
+    }
+    assert_eq!(words.to_vec()?, [9, 9]);
+    fails!(words.peek(&mut seen), ErrorKind::LengthMismatch { from: 2, to: 1 });
+    words.slice(..0).peek(&mut [])
+}
+
+fn a_peek_follows_the_first_fill_and_nothing_later<K: Kind>() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::new()?;
+    let (mirror, mut seen) = (gpu.load(LIVE_PTX)?.raw_kernel("mirror")?, [0; 2]);
+    rig.stall(a)?;
+    let mut words = Array::<u32, K>::filled(a, 2, 4)?;
+    // SAFETY: it uses two words, whatever they hold, and the host has no view of them.
+    unsafe {
+        mirror.launch(a, one_thread(), (&mut words,))?;
+        words.peek(&mut seen)?;
+        assert!(seen == [4, 4] && !a.is_idle()?);
+        words.slice(..1).poke(&[9])?;
+    }
+    assert_eq!(words.to_vec()?, [9, 9]);
+    Ok(())
+}
