@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::state::{Caller, Frame};
 use super::thread::{Running, Thread};
 use super::{GARBAGE, GARBAGE_WORD, fault};
 use crate::ptx::bus::{Fault, FaultKind};
@@ -12,24 +13,6 @@ use crate::ptx::program::{Body, Extern, FUNCTION_START, Function};
 const MAX_CALL_DEPTH: usize = 1024;
 /// The card's limit on one thread's local memory.
 const MAX_LOCAL_BYTES: usize = 512 << 10;
-
-/// Where a function's registers and local memory start.
-#[derive(Debug, Default, Clone, Copy)]
-pub struct Frame {
-    pub registers: usize,
-    pub local: usize,
-}
-
-/// What a return restores.
-#[derive(Debug)]
-pub struct Caller {
-    next: usize,
-    frame: Frame,
-    local_bytes: usize,
-    /// The callee's result, and where the caller wants it.
-    result: Range<usize>,
-    result_to: usize,
-}
 
 impl Thread {
     /// Puts the thread at the start of a kernel, keeping its allocations.
@@ -55,12 +38,6 @@ impl Thread {
         self.local.truncate(caller.local_bytes);
         self.registers.truncate(self.frame.registers);
         (self.next, self.frame) = (caller.next, caller.frame);
-    }
-}
-
-impl Frame {
-    fn locate(self, bytes: &Range<usize>) -> Range<usize> {
-        self.local + bytes.start..self.local + bytes.end
     }
 }
 

@@ -7,6 +7,7 @@ mod block;
 mod call;
 mod memory;
 mod printf;
+mod state;
 mod thread;
 mod warp;
 

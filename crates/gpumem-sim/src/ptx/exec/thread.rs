@@ -1,7 +1,6 @@
 //! One thread's state, and the loop that runs its instructions.
 
-use super::call::{Caller, Frame};
-use super::warp::Wait;
+use super::state::{Caller, Frame, Wait};
 use super::{Launch, coordinates, fault};
 use crate::ptx::bus::{Bus, Fault, FaultKind, ThreadId};
 use crate::ptx::instruction::{Op, Register, Source, Special};

@@ -2,32 +2,8 @@
 
 use super::GARBAGE_WORD;
 use super::thread::Thread;
-use crate::ptx::instruction::{Meeting, Reduction, Register, SINK, Shuffle, Tally};
+use crate::ptx::instruction::{Meeting, Reduction, Shuffle, Tally};
 use crate::ptx::number::Type;
-
-/// A warp instruction or barrier that a thread has reached.
-#[derive(Debug, Clone, Copy)]
-pub struct Wait {
-    pub meeting: Meeting,
-    pub mask: u32,
-    pub to: [Register; 2],
-    pub operands: [u64; 3],
-}
-
-impl Default for Wait {
-    fn default() -> Self {
-        Self { meeting: Meeting::Sync, mask: 0, to: [SINK; 2], operands: [0; 3] }
-    }
-}
-
-impl Wait {
-    /// Lanes may meet at different instructions, if those are of one kind and have one mask.
-    pub fn matches(&self, other: &Self) -> bool {
-        let is_barrier = matches!(self.meeting, Meeting::Barrier(_));
-        (self.meeting, self.mask) == (other.meeting, other.mask)
-            && (!is_barrier || self.operands[0] as u32 == other.operands[0] as u32)
-    }
-}
 
 /// The positions of the set bits.
 pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
