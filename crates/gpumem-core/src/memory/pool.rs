@@ -188,7 +188,10 @@ impl State {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.context.clean_up(|_| self.evict(0, Patience::Poll));
+        self.context.clean_up(|_| {
+            self.source.notice_allocations();
+            self.evict(0, Patience::Poll)
+        });
     }
 }
 

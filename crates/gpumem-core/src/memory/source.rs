@@ -11,6 +11,7 @@ use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::Result;
 use crate::order::{Claim, Event, Gate, Mode, Timeline, WHOLE, submit};
+use crate::wait::Patience;
 
 #[derive(Debug)]
 pub(super) enum Source {
@@ -100,6 +101,14 @@ impl Source {
         unsafe {
             cuda!(current, cuEventRecord(event.raw, pool.timeline.raw))?;
             cuda!(current, cuStreamWaitEvent(new.raw, event.raw, 0))
+        }
+    }
+
+    /// Learns, without waiting, whether every allocation so far has happened. Once a free is queued
+    /// behind them, a poll would find a block that was never used still busy with its allocation.
+    pub(super) fn notice_allocations(&self) {
+        if let Self::Pooled(pool) = self {
+            _ = pool.timeline.wait_for_all(Patience::Poll);
         }
     }
 
