@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 
 const FOLDERS: &[&str] = &[
     "kernels/cuda",
+    "crates/gpumem/examples/cuda",
     "crates/gpumem/tests/device/cuda",
     "crates/gpumem/tests/simulated/cuda",
     "crates/gpumem-bench/cuda",

@@ -9,6 +9,9 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     let again = cmd!(shell, "cargo test --test device -- --quiet --skip conformance::");
     again.env("GPUMEM_TEST_LEAST_DEVICE", "").run()?;
     for example in shell.read_dir("crates/gpumem/examples")? {
+        if example.extension().is_none_or(|extension| extension != "rs") {
+            continue;
+        }
         let name = example.file_stem().unwrap_or_default();
         cmd!(shell, "cargo run --quiet --example {name}").run()?;
     }

@@ -18,6 +18,7 @@
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
+//! | process more data than the card holds | [`pipeline()`] |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
 //!
@@ -35,6 +36,7 @@ mod device;
 mod driver;
 mod kernel;
 pub mod live;
+mod pipeline;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod stream;
@@ -53,4 +55,5 @@ pub use gpumem_core::{
 };
 pub use gpumem_kernels::SAMPLE_PTX;
 pub use kernel::{Arg, Args, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature};
+pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
 pub use stream::{Stream, Timestamp};

@@ -133,7 +133,8 @@ impl<'a> Region<'a> {
         Self { allocation: self.allocation, start: self.start + range.start, len: range.len() }
     }
 
-    pub(crate) fn kind(self) -> MemoryKind {
+    /// The memory that it is in.
+    pub fn kind(self) -> MemoryKind {
         self.allocation.kind
     }
 

@@ -14,6 +14,7 @@ mod live;
 mod memory;
 mod ordering;
 mod overlap;
+mod pipeline;
 mod random_programs;
 mod support;
 mod threads;

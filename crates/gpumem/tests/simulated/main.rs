@@ -6,6 +6,7 @@ mod costs;
 mod failures;
 #[cfg(target_os = "linux")]
 mod loading;
+mod pipeline;
 mod profiles;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]
 #[path = "../device/support/mod.rs"]
