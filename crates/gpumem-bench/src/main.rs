@@ -5,6 +5,7 @@ mod copy;
 mod launch;
 mod live;
 mod measure;
+mod pipeline;
 mod raw;
 mod report;
 mod rig;
@@ -33,6 +34,8 @@ const JOBS: &[(&str, Job)] = &[
     ("peek", live::peek),
     ("channel_to_host", live::to_host),
     ("channel_to_device", live::to_device),
+    ("pipeline", pipeline::mapped),
+    ("pipeline_vec", pipeline::vecs),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];
