@@ -27,7 +27,7 @@ public:
     // Atomic among the kernel's threads. The host must not store to the same element meanwhile.
     __device__ T add(size_t index, T amount) const {
         detail::system_fence();
-        return atomicAdd_system(const_cast<T*>(&at(index)), amount);
+        return add_to(const_cast<T*>(&at(index)), amount);
     }
 
     // False if the launch is cancelled, the array is dropped, or the deadline passes first.
@@ -41,6 +41,10 @@ public:
     __device__ bool cancelled() const { return port_.cancelled(); }
 
 private:
+    template <class U>
+    __device__ static U add_to(U* place, U amount) { return atomicAdd_system(place, amount); }
+    __device__ static i64 add_to(i64* place, i64 amount) { return add_to(reinterpret_cast<u64*>(place), u64(amount)); }
+
     __device__ volatile T& at(size_t index) const {
         return Span<volatile T>(reinterpret_cast<volatile T*>(port_.host + port_.OWN_WORDS), size_)[index];
     }

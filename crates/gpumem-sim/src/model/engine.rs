@@ -79,7 +79,11 @@ impl Shared {
                     self.notify();
                 }
             }
-            if all_waited && machine.last_progress.elapsed() > ALERT { self.nap(&mut machine) } else { MutexGuard::bump(&mut machine) }
+            if all_waited && machine.last_progress.elapsed() > ALERT {
+                self.nap(&mut machine)
+            } else {
+                MutexGuard::bump(&mut machine)
+            }
         }
     }
 

@@ -58,8 +58,8 @@ impl Kernel {
     pub(crate) fn new(launch: Launch) -> Self {
         let (touched, late_stores) = Default::default();
         let sizes = launch.grid.into_iter().chain(launch.block);
-let quantum = sizes.fold(QUANTUM_PER_THREAD, |quantum, size| QUANTUM.min(quantum * size as usize));
-Self { grid: Grid::new(launch), quantum, has_returned: false, touched, late_stores, signalled: None }
+        let quantum = sizes.fold(QUANTUM_PER_THREAD, |quantum, size| QUANTUM.min(quantum * size as usize));
+        Self { grid: Grid::new(launch), quantum, has_returned: false, touched, late_stores, signalled: None }
     }
 
     pub(super) fn step(&mut self, around: Surroundings) -> Result<Step, Fault> {

@@ -146,7 +146,10 @@ impl Port {
         self.check_usable()?;
         let mut phase = self.phase();
         if matches!(*phase, Phase::Launching) {
-            return Err(ErrorKind::InvalidInput { problem: "a live array is passed twice, or by two threads at once" }.into());
+            return Err(ErrorKind::InvalidInput {
+                problem: "a live array is passed twice, or by two threads at once",
+            }
+            .into());
         }
         if let Phase::Launched(earlier) = &*phase {
             earlier.check_can_be_followed()?;

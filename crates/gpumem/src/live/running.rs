@@ -106,7 +106,7 @@ impl Running {
     pub fn cancel(&self) {
         self.ports.iter().for_each(|port| port.cancel(&self.launch));
         if !self.ports.is_empty() {
- self.launch.release();
-}
+            self.launch.release();
+        }
     }
 }

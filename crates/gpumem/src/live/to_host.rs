@@ -121,11 +121,11 @@ impl<T: Element> Receiver<T> {
         if self.left_to_search.is_none() {
             self.make_room();
             let look = || {
-// The ring cannot move past a late sender's hole, so the others must not wait for it to.
-let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
-self.ring.take(self.next)
-};
-if self.ring.port.watch(patience, look)?.is_some() {
+                // The ring cannot move past a late sender's hole, so the others must not wait for it to.
+                let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
+                self.ring.take(self.next)
+            };
+            if self.ring.port.watch(patience, look)?.is_some() {
                 return Ok(self.take_next());
             }
             // A `send` that failed leaves a hole, and later ones may have succeeded behind it.
