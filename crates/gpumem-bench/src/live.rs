@@ -13,8 +13,11 @@ use crate::report::{Row, Unit};
 use crate::rig::{Rig, random_bytes};
 
 const PTX: &str = include_str!("../cuda/live.ptx");
-const LOG_CAPACITY: u32 = 20;
+/// Small enough for the host to find the records in its cache.
+const LOG_CAPACITY: u32 = 18;
 const BLOCK: usize = 256;
+/// How many records the host takes at a time.
+const RUN: usize = 4096;
 
 fn kernel<S: Signature>(rig: &Rig, name: &str) -> Result<Kernel<S>> {
     // SAFETY: each caller gives the kernel's own signature, and all index with checks.
@@ -39,7 +42,11 @@ pub fn peek(rig: &Rig) -> Result<Vec<Row>> {
     };
     let mut with_raw = || {
         time(10, || {
-            pinned.copy_from(&bare)?;
+            // SAFETY: both have 8 bytes, and we wait.
+            unsafe {
+                call!(raw, cuMemcpyDtoHAsync_v2(pinned.address as *mut _, bare.address, 8, raw.stream))
+            }?;
+            raw.synchronize()?;
             // SAFETY: the memory is pinned and idle.
             ensure!(unsafe { (pinned.address as *const u64).read_volatile() } == value);
             Ok(())
@@ -61,7 +68,7 @@ pub fn to_host(rig: &Rig) -> Result<Vec<Row>> {
     let produce = kernel::<(ToHost<u64>, u64, u64)>(rig, "produce")?;
     let mut with_gpumem = || {
         let ((to_host, mut receiver), mut batch, mut sum) =
-            (channel_to_host(stream, 1 << LOG_CAPACITY)?, vec![0; 4096], 0);
+            (channel_to_host(stream, 1 << LOG_CAPACITY)?, vec![0; RUN], 0);
         let mut to_host = Some(to_host);
         time(1, || {
             produce.spawn(
@@ -100,14 +107,15 @@ pub fn to_host(rig: &Rig) -> Result<Vec<Row>> {
             }?;
             let (mut position, mut sum) = (0, 0_u64);
             while position < count {
-                let [low, high] = slots[position as usize % slots.len()]
-                    .each_ref()
-                    .map(|word| word.load(Ordering::Relaxed));
-                if [low >> 32, high >> 32] == [(position >> LOG_CAPACITY) + 1; 2] {
-                    (position, sum) = (position + 1, sum.wrapping_add(high << 32 | low & 0xFFFF_FFFF));
-                    if position % 4096 == 0 {
-                        taken.store(position, Ordering::Release);
-                    }
+                // A run at a time, with no branch on each record.
+                let (tag, mut stale, mut part) = (((position >> LOG_CAPACITY) + 1) << 32, 0, 0_u64);
+                for slot in &slots[position as usize % slots.len()..][..RUN] {
+                    let [low, high] = slot.each_ref().map(|word| word.load(Ordering::Relaxed) ^ tag);
+                    (stale, part) = (stale | low | high, part.wrapping_add(high << 32 | low));
+                }
+                if stale >> 32 == 0 {
+                    (position, sum) = (position + RUN as u64, sum.wrapping_add(part));
+                    taken.store(position, Ordering::Release);
                 }
             }
             ensure!(sum == expected);

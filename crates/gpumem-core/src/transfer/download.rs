@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::host_view::HostBytes;
+use super::side::copy_now;
 use super::workers::{self, Plan};
 use super::{Transfers, copy};
 use crate::context::cuda;
@@ -26,7 +27,7 @@ impl Transfers {
         let _lock = from.lock(Mode::Read, Patience::Forever)?;
         if DIRECT.contains(&to.len()) {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return self.side_streams.copy_now(|current, stream| unsafe {
+            return copy_now(&*self.side_streams.lease()?, |current, stream| unsafe {
                 cuda!(current, cuMemcpyAsync(to.as_mut_ptr() as u64, from.address(), to.len(), stream))
             });
         }

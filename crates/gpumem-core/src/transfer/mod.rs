@@ -12,6 +12,7 @@ mod workers;
 use std::sync::Arc;
 
 pub use host_view::HostBytes;
+use peek::Peeks;
 use side::SideStreams;
 pub(crate) use upload::Backlog;
 
@@ -27,8 +28,7 @@ pub(crate) struct Transfers {
     context: Arc<Context>,
     heap: Arc<Heap>,
     side_streams: SideStreams,
-    /// For peeks and pokes.
-    racing_streams: SideStreams,
+    peeks: Peeks,
     /// Loaded with the device, because loading waits for every running kernel.
     builtins: Loaded,
 }
@@ -40,7 +40,7 @@ impl Transfers {
             context: context.clone(),
             heap: heap.clone(),
             side_streams: SideStreams::new(heap),
-            racing_streams: SideStreams::new(heap),
+            peeks: Peeks::new(heap)?,
             builtins,
         })
     }

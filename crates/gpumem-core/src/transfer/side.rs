@@ -50,15 +50,6 @@ impl SideStreams {
         Self { heap: heap.clone(), free: Mutex::default() }
     }
 
-    /// Has the driver copy between a slice and a locked range, and waits. The copy is over before
-    /// anybody can learn of it, so it needs no number, and it may block without holding a lock.
-    pub(super) fn copy_now(&self, enqueue: impl FnOnce(&Current, CUstream) -> Result<()>) -> Result<()> {
-        let side = self.lease()?;
-        let current = side.context.enter()?;
-        enqueue(&current, side.raw)?;
-        side.drain(&current).inspect_err(|_| _ = side.drain(&current))
-    }
-
     /// Lends a stream for copies of a locked range, and returns only when they are
     /// over, on failure too.
     pub(super) fn drained_after(&self, work: impl FnOnce(&Untracked) -> Result<()>) -> Result<()> {
@@ -66,7 +57,7 @@ impl SideStreams {
         let current = side.0.context.enter()?;
         work(&side)
             .and_then(|()| side.0.wait_for_all(Patience::Forever))
-            .inspect_err(|_| _ = side.0.drain(&current))
+            .inspect_err(|_| _ = drain(&side.0, &current))
     }
 
     /// A stream that is idle, or at worst is finishing a copy. Nothing on it waits for a kernel.
@@ -84,12 +75,21 @@ impl SideStreams {
     }
 }
 
-impl Lease<'_> {
-    /// Also the second try after a failed wait. If that fails too, the context is dead and runs nothing.
-    fn drain(&self, current: &Current) -> Result<()> {
-        // SAFETY: we hold the stream.
-        unsafe { cuda!(current, cuStreamSynchronize(self.raw)) }
-    }
+/// Has the driver make one copy on a stream that only the caller uses, and waits. The copy is over before
+/// anybody can learn of it, so it needs no number, and it may block without holding a tracker.
+pub(super) fn copy_now(
+    side: &Timeline,
+    enqueue: impl FnOnce(&Current, CUstream) -> Result<()>,
+) -> Result<()> {
+    let current = side.context.enter()?;
+    enqueue(&current, side.raw)?;
+    drain(side, &current).inspect_err(|_| _ = drain(side, &current))
+}
+
+/// Also the second try after a failed wait. If that fails too, the context is dead and runs nothing.
+fn drain(side: &Timeline, current: &Current) -> Result<()> {
+    // SAFETY: the timeline owns its stream.
+    unsafe { cuda!(current, cuStreamSynchronize(side.raw)) }
 }
 
 impl Deref for Lease<'_> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::host_view::HostBytes;
+use super::side::copy_now;
 use super::workers::Plan;
 use super::{Transfers, copy};
 use crate::context::cuda;
@@ -83,7 +84,7 @@ impl Transfers {
         let _lock = to.lock(Mode::Write, patience)?;
         if from.len() <= DIRECT {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return self.side_streams.copy_now(|current, stream| unsafe {
+            return copy_now(&*self.side_streams.lease()?, |current, stream| unsafe {
                 cuda!(current, cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr().cast(), from.len(), stream))
             });
         }

@@ -58,6 +58,16 @@ impl Call<'_> {
         self.cuMemcpyAsync(to, from.raw() as u64, bytes, stream)
     }
 
+    pub(super) fn cuMemcpyDtoHAsync_v2(
+        &mut self,
+        to: Pointer<c_void>,
+        from: u64,
+        bytes: usize,
+        stream: Handle,
+    ) -> Outcome {
+        self.cuMemcpyAsync(to.raw() as u64, from, bytes, stream)
+    }
+
     fn set(&mut self, to: u64, word: &[u8], count: usize, stream: Handle) -> Outcome {
         self.kind_of(to, count.saturating_mul(word.len()))?;
         if !to.is_multiple_of(word.len() as u64) {

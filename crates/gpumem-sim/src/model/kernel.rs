@@ -31,7 +31,7 @@ pub(crate) struct Kernel {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Step {
     Ended,
-    /// It stored something, or a thread returned.
+    /// It stored a result, or a thread returned.
     Progressed,
     Computed,
     /// It only slept, or looked at the host's memory.
@@ -131,7 +131,8 @@ impl Bus for KernelBus<'_> {
 
     fn store(&mut self, access: Access, from: &[u8]) -> Result<(), Fault> {
         let (to, is_host_visible) = self.resolve(access, from.len(), true)?;
-        self.has_stored = true;
+        // Waiting threads take turns and keep copies by strong stores to device memory.
+        self.has_stored |= is_host_visible || !access.strong;
         // SAFETY: the bytes are aligned, and in a live allocation. If the host can see that, it is
         // not freed while a kernel runs.
         unsafe {

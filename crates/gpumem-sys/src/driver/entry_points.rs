@@ -63,6 +63,7 @@ macro_rules! with_entry_points {
 
                 10 cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
                 10 cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
+                10 cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream);
                 10 cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
                 10 cuMemsetD16Async(to: CUdeviceptr, value: u16, count: usize, stream: CUstream);
                 10 cuMemsetD32Async(to: CUdeviceptr, value: u32, count: usize, stream: CUstream);

@@ -58,18 +58,33 @@ impl<T: Element> Ring<T> {
         &self.port.own_words()[(row << self.log_capacity) + (position & (self.capacity() - 1)) as usize]
     }
 
+    /// Takes the records from this position on that have wholly arrived, up to the end of the lap, and
+    /// says how many.
+    #[inline]
+    pub(super) fn take(&self, position: u64, to: &mut [T]) -> usize {
+        let (capacity, tag) = (self.capacity() as usize, tag(position, self.log_capacity));
+        let first = position as usize & (capacity - 1);
+        let (words, mut whole) = (self.port.own_words(), to.len().min(capacity - first));
+        // Row by row, so that the processor sees one stream of loads at a time.
+        for row in 0..Self::WORDS {
+            let pairs = words[row * capacity + first..][..whole].iter().zip(&mut *to);
+            let arrived = pairs.map_while(|(word, record)| {
+                let half = u32::try_from(word.load(Ordering::Relaxed) ^ tag).ok()?;
+                let bytes = bytemuck::bytes_of_mut(record).chunks_mut(4).nth(row)?;
+                bytes.copy_from_slice(&half.to_le_bytes()[..bytes.len()]);
+                Some(())
+            });
+            whole = arrived.count();
+        }
+        std::sync::atomic::fence(Ordering::Acquire);
+        whole
+    }
+
     /// The record at this position, once all of it has arrived.
     #[inline]
-    pub(super) fn take(&self, position: u64) -> Option<T> {
-        let mut record = T::zeroed();
-        for (row, bytes) in bytemuck::bytes_of_mut(&mut record).chunks_mut(4).enumerate() {
-            let half = u32::try_from(
-                self.word(position, row).load(Ordering::Acquire) ^ tag(position, self.log_capacity),
-            )
-            .ok()?;
-            bytes.copy_from_slice(&half.to_le_bytes()[..bytes.len()]);
-        }
-        Some(record)
+    pub(super) fn take_one(&self, position: u64) -> Option<T> {
+        let mut record = [T::zeroed()];
+        (self.take(position, &mut record) == 1).then_some(record[0])
     }
 
     /// Writes a record into a slot whose last one has a receipt.

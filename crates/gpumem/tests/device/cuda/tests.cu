@@ -69,3 +69,10 @@ extern "C" __global__ void weigh(In<u32> x) {
 }
 
 extern "C" __global__ void give_up() { __trap(); }
+
+// Like `add`, but `k` comes from the host while it runs, and the results go back as well. One thread.
+extern "C" __global__ void relay(In<u32> x, InOut<u32> y, FromHost<u32> in, ToHost<u32> out) {
+    u32 k;
+    if (!in.recv(k)) return;
+    for (size_t i = 0; i < y.size() && out.send(y[i] = x[i] + k); ++i) {}
+}

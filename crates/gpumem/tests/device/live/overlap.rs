@@ -109,6 +109,9 @@ fn peeks_and_pokes_reach_a_running_kernel<K: Kind>() -> Result<()> {
         running.join()?;
     }
     assert_eq!(words.to_vec()?, [9, 9]);
+    let mut all = vec![0; 5000];
+    Array::<u32, K>::arange(a, 0..5000, 1)?.peek(&mut all)?;
+    assert!(all.into_iter().eq(0..5000));
     fails!(words.peek(&mut seen), ErrorKind::LengthMismatch { from: 2, to: 1 });
     words.slice(..0).peek(&mut [])
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use gpumem::live::*;
 use gpumem::*;
 use proptest::prelude::*;
 
 use super::Checked;
 
 pub type Add = Kernel<(In<u32>, InOut<u32>, u32)>;
+pub type Relay = Kernel<(In<u32>, InOut<u32>, FromHost<u32>, ToHost<u32>)>;
 
 /// What a forgotten host view leaves behind.
 pub struct Lock {
@@ -60,6 +62,29 @@ impl Piece<'_> {
     pub fn launch(&mut self, add: &Add, stream: &Stream, from: &Piece, k: u32) -> Checked {
         let outcome = add.launch(stream, Shape::grid(1).block(8), (&from.view, &mut self.view, k));
         self.note_write(outcome, Some(from), from.model.iter().map(|value| value.wrapping_add(k)))
+    }
+
+    pub fn relay(&mut self, relay: &Relay, stream: &Stream, from: &Piece, k: u32) -> Checked {
+        let ((mut sender, from_host), (to_host, mut receiver)) =
+            (channel_to_device(stream, 1)?, channel_to_host(stream, 32)?);
+        let outcome = relay.spawn(Shape::grid(1).block(1), (&from.view, &mut self.view, from_host, to_host));
+        let Some(running) = unless_locked(outcome, self.is_locked(true) || from.is_locked(false))? else {
+            return Ok(());
+        };
+        if self.len() > 0 {
+            let refused = self
+                .view
+                .fill(stream, 0)
+                .is_err_and(|error| matches!(error.kind(), ErrorKind::Busy { kernel: Some(_), .. }));
+            prop_assert!(refused, "a fill was queued behind a kernel that waits for the host");
+        }
+        stream.device().trim().and(sender.send(k))?;
+        overwrite(self.model, from.model.iter().map(|value| value.wrapping_add(k)));
+        prop_assert_eq!(&receiver.iter().collect::<Result<Vec<_>>>()?, &*self.model);
+        let mut peeked = vec![0; self.len()];
+        running.join().and(self.view.peek(&mut peeked))?;
+        prop_assert_eq!(&peeked, &*self.model);
+        Ok(())
     }
 
     pub fn upload(&mut self, stream: &Stream, first: u32) -> Checked {

@@ -100,6 +100,13 @@ pub enum Action {
         poll: bool,
         write: Option<u32>,
     },
+    /// Spawns a kernel that waits for the host, and talks to it.
+    Relay {
+        from: Place,
+        to: Place,
+        stream: usize,
+        k: u32,
+    },
     ForgetView {
         of: Place,
         mutable: bool,
@@ -172,6 +179,7 @@ fn action() -> impl Strategy<Value = Action> {
         4 => action!(CopyHalf { of: place(), stream: stream(), backwards: any::<bool>() }),
         4 => action!(FanOut { from: place(), to: place(), streams: [stream(), stream(), stream()], k: value() }),
         15 => action!(HostView { of: place(), poll: prop::bool::weighted(0.7), write: prop::option::of(value()) }),
+        3 => action!(Relay { from: place(), to: place(), stream: stream(), k: value() }),
         1 => action!(ForgetView { of: place(), mutable: any::<bool>() }),
         2 => action!(ReplaceStream { stream: stream() }),
         2 => action!(Synchronize { stream: stream() }),

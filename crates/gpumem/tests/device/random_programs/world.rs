@@ -7,13 +7,14 @@ use gpumem::*;
 
 use super::Checked;
 use super::array::Modelled;
-use super::piece::{Add, Piece};
+use super::piece::{Add, Piece, Relay};
 use super::program::{Action, MOST_ARRAYS, Memory, Place, STREAMS};
 use crate::support::Rig;
 
 pub struct World {
     gpu: Device,
     add: Add,
+    relay: Relay,
     pub streams: Vec<Stream>,
     arrays: Arrays,
 }
@@ -24,7 +25,9 @@ struct Arrays(Vec<Modelled>);
 impl World {
     pub fn new(rig: &Rig) -> Result<Self> {
         let streams = (0..STREAMS).map(|_| rig.gpu.stream()).collect::<Result<_>>()?;
-        Ok(Self { gpu: rig.gpu.clone(), add: rig.add.clone(), streams, arrays: Arrays(Vec::new()) })
+        // SAFETY: it has this signature, and checks every index.
+        let relay = unsafe { rig.module.kernel("relay") }?;
+        Ok(Self { gpu: rig.gpu.clone(), add: rig.add.clone(), relay, streams, arrays: Arrays(Vec::new()) })
     }
 
     /// Whether it could wait for a held stream. The host reaches a device array only by a copy, and
@@ -44,6 +47,7 @@ impl World {
             Action::HostView { of, poll, .. } => !poll || self.arrays.is_on_card(of),
             Action::Pin { .. }
             | Action::Download { .. }
+            | Action::Relay { .. }
             | Action::ForgetView { .. }
             | Action::ReplaceStream { .. }
             | Action::Synchronize { .. }
@@ -52,7 +56,7 @@ impl World {
     }
 
     pub fn perform(&mut self, action: &Action) -> Checked {
-        let Self { gpu, add, streams: all, arrays } = self;
+        let Self { gpu, add, relay, streams: all, arrays } = self;
         match *action {
             Action::Allocate { memory, len, streams: [first, second], value } => {
                 arrays.add(|| Modelled::filled(memory, &all[first], len, &all[second], value))
@@ -95,6 +99,9 @@ impl World {
             Action::HostView { of, poll, write: None } => arrays.with(of, |of| of.read_on_host(poll)),
             Action::HostView { of, poll, write: Some(first) } => {
                 arrays.with(of, |mut of| of.write_on_host(poll, first))
+            }
+            Action::Relay { from, to, stream, k } => {
+                arrays.with_two(from, to, |from, mut to| to.relay(relay, &all[stream], &from, k))
             }
             Action::ForgetView { of, mutable } => arrays.get(of).forget_view(of, mutable),
             Action::ReplaceStream { stream } => {
