@@ -29,7 +29,8 @@ struct Word {
     /// Which bytes are on their way, and which of those were stored strongly.
     mask: u8,
     strong_mask: u8,
-    known_to: Audience,
+    /// For each byte, whose fence would deliver it.
+    known_to: [Audience; 8],
     since: Instant,
 }
 
@@ -56,13 +57,11 @@ impl LateStores {
         let own = Audience::Thread(access.by);
         for (piece, address) in from.chunks(8).zip((to as usize..).step_by(8)) {
             let new =
-                || Word { bytes: [0; 8], mask: 0, strong_mask: 0, known_to: own, since: Instant::now() };
+                || Word { bytes: [0; 8], mask: 0, strong_mask: 0, known_to: [own; 8], since: Instant::now() };
             let word = self.0.entry(address & !7).or_insert_with(new);
             let mask = (u8::MAX >> (8 - piece.len())) << (address % 8);
             word.bytes[address % 8..][..piece.len()].copy_from_slice(piece);
-            // A word that two threads share must arrive at either one's fence.
-            let is_shared = word.mask & !mask != 0 && word.known_to != own;
-            word.known_to = if is_shared { Audience::Grid } else { own };
+            word.known_to[address % 8..][..piece.len()].fill(own);
             word.mask |= mask;
             word.strong_mask = if access.strong { word.strong_mask | mask } else { word.strong_mask & !mask };
         }
@@ -90,21 +89,24 @@ impl LateStores {
             Scope::Block => Audience::Block(by.block),
             Scope::Gpu => Audience::Grid,
             Scope::System => {
-                return self.deliver(|word| if word.known_to.includes(by) { word.mask } else { 0 });
+                return self.deliver(|word| {
+                    word.mask
+                        & (0..8)
+                            .fold(0, |known, byte| known | u8::from(word.known_to[byte].includes(by)) << byte)
+                });
             }
         };
-        let narrower =
-            self.0.values_mut().filter(|word| word.known_to != Audience::Grid && word.known_to.includes(by));
-        narrower.for_each(|word| word.known_to = wider);
+        self.widen(wider, |audience| audience != Audience::Grid && audience.includes(by));
     }
 
     pub(super) fn met(&mut self, block: u64, threads: Range<u32>) {
-        for word in self.0.values_mut() {
-            if matches!(word.known_to, Audience::Thread(by) if by.block == block && threads.contains(&by.thread))
-            {
-                word.known_to = Audience::Block(block);
-            }
-        }
+        let has_met = |audience| matches!(audience, Audience::Thread(by) if by.block == block && threads.contains(&by.thread));
+        self.widen(Audience::Block(block), has_met);
+    }
+
+    fn widen(&mut self, to: Audience, is_included: impl Fn(Audience) -> bool) {
+        let audiences = self.0.values_mut().flat_map(|word| &mut word.known_to);
+        audiences.filter(|audience| is_included(**audience)).for_each(|audience| *audience = to);
     }
 
     /// Lets some of what is due arrive, and says whether a strong store was among it.
