@@ -41,8 +41,9 @@ public:
     __device__ bool cancelled() const { return port_.cancelled(); }
 
 private:
+    // Not `atomicAdd_system`, which is illegal on host memory unless the bus has native atomics.
     template <class U>
-    __device__ static U add_to(U* place, U amount) { return atomicAdd_system(place, amount); }
+    __device__ static U add_to(U* place, U amount) { return atomicAdd(place, amount); }
     __device__ static i64 add_to(i64* place, i64 amount) { return add_to(reinterpret_cast<u64*>(place), u64(amount)); }
 
     __device__ volatile T& at(size_t index) const {

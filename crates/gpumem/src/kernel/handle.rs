@@ -19,6 +19,16 @@ use crate::stream::Stream;
 /// kernel.launch(&stream, array.len(), (&array,))
 /// # }
 /// ```
+///
+/// Nor does a `launch` of a kernel that needs [`spawn`](Self::spawn):
+///
+/// ```compile_fail,E0080
+/// # use gpumem::{live::*, *};
+/// fn start(stream: &Stream, kernel: &Kernel<(Live<u32>,)>, flags: &LiveArray<u32>) -> Result<()> {
+///     kernel.launch(stream, 1, (flags,))
+/// }
+/// # std::hint::black_box(start as fn(_, _, _) -> _);
+/// ```
 pub struct Kernel<S> {
     function: Function,
     signature: PhantomData<fn(S) -> S>,
