@@ -12,7 +12,7 @@ use crate::raw::call;
 use crate::report::{Row, Unit};
 use crate::rig::{Rig, random_bytes};
 
-const PTX: &str = include_str!("../cuda/bench.ptx");
+pub const PTX: &str = include_str!("../cuda/bench.ptx");
 const LEN: usize = 256;
 /// Well under the driver's queue depth, so that no launch waits for the card.
 const BATCH: usize = 256;

@@ -1,10 +1,13 @@
 //! Whether an operation gets slower as arrays, operations or one array's ranges pile up.
 
+use std::ptr::null_mut;
+
 use anyhow::{Result, ensure};
 use gpumem::DeviceArray;
 
-use crate::launch::accumulate;
+use crate::launch::{PTX, accumulate};
 use crate::measure::{compare, time};
+use crate::raw::call;
 use crate::report::{Row, Unit};
 use crate::rig::Rig;
 
@@ -14,10 +17,37 @@ const BATCH: usize = 250;
 pub fn rows(rig: &Rig) -> Result<Vec<Row>> {
     let (stream, kernel) = (&rig.stream, accumulate(rig)?);
     let (one, zero) = (DeviceArray::<u32>::ones(stream, 1)?, DeviceArray::<u32>::zeros(stream, 1)?);
+    let (raw, function, word) = (&rig.raw, rig.raw.function(PTX, "accumulate_bare")?, rig.raw.device(4)?);
+    // A bare launch takes turns with each row, to show how much of a change is the host's own drift.
+    let bare = || {
+        let mut values = [word.address, word.address, word.address, 1];
+        let mut parameters = values.each_mut().map(|value| (&raw mut *value).cast());
+        // SAFETY: these are its parameters, and the array has one element.
+        let launch = || unsafe {
+            call!(
+                raw,
+                cuLaunchKernel(
+                    function,
+                    1,
+                    1,
+                    1,
+                    1,
+                    1,
+                    1,
+                    0,
+                    raw.stream,
+                    parameters.as_mut_ptr(),
+                    null_mut()
+                )
+            )
+        };
+        time(BATCH, launch).and_then(|sample| raw.synchronize().map(|()| sample))
+    };
     let measure = |name: &str, samples, operation: &mut dyn FnMut() -> Result<()>| -> Result<Row> {
         let mut sample =
             || time(BATCH, &mut *operation).and_then(|sample| Ok(stream.synchronize().map(|()| sample)?));
-        Ok(compare(Unit::Microseconds, samples, [Some(&mut sample), None, None])?.named(format!("/{name}")))
+        Ok(compare(Unit::Microseconds, samples, [Some(&mut sample), Some(&mut { bare }), None])?
+            .named(format!("/{name}")))
     };
     let mut rows = Vec::new();
 

@@ -148,10 +148,12 @@ impl Function {
     /// As for [`Self::launch`], but it may also use `shared`.
     pub unsafe fn spawn(&self, shape: &Shape, arguments: Arguments, shared: &[&Buffer]) -> Result<Launch> {
         let device = &self.module.0.device.0;
+        let share = self.kernel().share_of_card(shape, &self.fixed)?;
         let timeline = device.heap.new_timeline()?;
         timeline.reserve_for_waiter(self.name());
         // SAFETY: the caller's promise.
         device.gate.admit(&timeline, || unsafe { self.launch_on(&timeline, shape, arguments, shared) })?;
+        device.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), share);
         Ok(Launch(timeline))
     }
 

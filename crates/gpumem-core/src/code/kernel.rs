@@ -64,6 +64,28 @@ impl Kernel {
         }
     }
 
+    /// The grid as a share of what the card can hold of this kernel at once.
+    pub(crate) fn share_of_card(&self, shape: &Shape, fixed: &Fixed) -> Result<f64> {
+        let Some(Checked { grid, block, shared_bytes }) = shape.check(fixed, &self.limits)? else {
+            return Ok(0.0);
+        };
+        let (current, threads, mut blocks) = (self.context.enter()?, block.iter().product::<u32>() as i32, 0);
+        // SAFETY: the module is loaded, and the pointer is valid.
+        unsafe {
+            cuda!(
+                current,
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    self.raw,
+                    threads,
+                    shared_bytes as usize
+                )
+            )
+        }?;
+        Ok(grid.map(f64::from).iter().product::<f64>()
+            / (f64::from(blocks.max(1)) * self.context.info.multiprocessors as f64))
+    }
+
     pub(crate) fn admit(&self, fixed: &Fixed) -> Result<()> {
         self.limits.admit(fixed)
     }

@@ -4,6 +4,7 @@ mod api;
 mod fault;
 mod fork;
 mod info;
+mod occupants;
 
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -12,6 +13,8 @@ pub(crate) use api::{Api, cuda};
 use fault::BoundsReport;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
+pub(crate) use occupants::Occupant;
+use occupants::Occupants;
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -22,6 +25,7 @@ pub(crate) struct Context {
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,
+    pub(crate) occupants: Occupants,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
 }
@@ -41,8 +45,15 @@ impl Context {
         let info = DeviceInfo::query(api, device, ordinal)?;
         // SAFETY: the pointer is valid. `Drop` releases the context.
         unsafe { cuda!(api, cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
-        let mut context =
-            Self { api: api.clone(), raw, device, info, fault: OnceLock::new(), bounds_report: 0 };
+        let mut context = Self {
+            api: api.clone(),
+            raw,
+            device,
+            info,
+            fault: OnceLock::new(),
+            occupants: Occupants::default(),
+            bounds_report: 0,
+        };
         context.bounds_report = context.new_bounds_report()?;
         Ok(context)
     }

@@ -9,13 +9,14 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use gpumem_sys::*;
 use smallvec::SmallVec;
 
 use super::access::Footprint;
 use super::event::{Event, confirmed};
-use crate::context::{Context, Current, cuda};
+use crate::context::{Context, Current, Occupant, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::wait::Patience;
@@ -24,6 +25,8 @@ use crate::wait::Patience;
 const RECYCLE_BATCH: usize = 64;
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
+/// Work that takes this long beside kernels that crowd the card is taken to be waiting for them.
+const STARVED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
@@ -135,7 +138,18 @@ impl Timeline {
             self.observe_tail(number, &current, patience)?;
         }
         let Some(mark) = self.mark_for(number, &current, patience)? else { return Ok(()) };
-        patience.wait(|| self.observe(&mark, &current))
+        let is_done = || self.observe(&mark, &current);
+        if !matches!(patience, Patience::Forever) || self.waiter.get().is_some() {
+            return patience.wait(is_done);
+        }
+        loop {
+            match Patience::at_most(STARVED_AFTER).wait(is_done) {
+                Err(error) if matches!(error.kind(), ErrorKind::TimedOut) => {
+                    self.context.occupants.check_room()?
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Asks the stream itself about an operation that has no event yet. A new event takes a moment
@@ -265,6 +279,12 @@ impl Timeline {
 #[inline]
 fn digest(uses: &[impl AsRef<Footprint>]) -> u64 {
     uses.iter().fold(0, |sum, next| sum.wrapping_add(next.as_ref().tracker))
+}
+
+impl Occupant for Timeline {
+    fn waiting_kernel(&self) -> Option<String> {
+        self.check_can_be_awaited().err().and(self.waiter.get().cloned())
+    }
 }
 
 impl Drop for Timeline {

@@ -206,6 +206,17 @@ impl Call<'_> {
         Ok(())
     }
 
+    pub(super) fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &mut self,
+        blocks: Pointer<i32>,
+        function: Handle,
+        threads: i32,
+        _shared_bytes: usize,
+    ) -> Outcome {
+        self.own_function(function)?;
+        blocks.set((THREADS_PER_MULTIPROCESSOR as i32).checked_div(threads).ok_or(CUDA_ERROR_INVALID_VALUE)?)
+    }
+
     #[allow(clippy::too_many_arguments)]
     #[rustfmt::skip]
     pub(super) fn cuLaunchKernel(

@@ -74,6 +74,7 @@ macro_rules! with_entry_points {
                 10 cuModuleGetGlobal_v2(address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char);
                 10 cuFuncGetAttribute(value: *mut c_int, attribute: c_uint, function: CUfunction);
                 10 cuFuncSetAttribute(function: CUfunction, attribute: c_uint, value: c_int);
+                10 cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: CUfunction, threads: c_int, shared_bytes: usize);
                 10 cuLaunchKernel(
                     function: CUfunction,
                     grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,

@@ -67,6 +67,26 @@ fn what_cannot_be_put_off_fails_at_once() -> Result<()> {
     gpu.load(SAMPLE_PTX).map(drop)
 }
 
+#[test]
+fn waiting_for_work_that_a_full_grid_keeps_off_the_card_is_refused() -> Result<()> {
+    let rig @ Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    let (x, mut y) = (MappedArray::from_slice(a, &[1])?, MappedArray::from_slice(a, &[0])?);
+    let (send, (to_host, mut receiver)) =
+        (kernel::<(ToHost<[u32; 1]>, u32)>(gpu, "send_1")?, channel_to_host(a, 1)?);
+    // The simulator's kernels do not compete for room, so there a gate stands in for that.
+    let gate = gpu.info().name.contains("simulated").then(|| rig.hold(b)).transpose()?;
+    let full = Shape::grid(gpu.info().multiprocessors * 8).block(256);
+    let running = send.spawn(full, (to_host, u32::MAX))?;
+    receiver.recv()?;
+
+    add.launch(b, 256, (&x, &mut y, 1))?;
+    assert!(fails!(y.host(), ErrorKind::Busy { .. }).contains("`send_1`"));
+    running.cancel();
+    gate.map_or(Ok(()), |gate| gate.open())?;
+    assert_eq!(*y.host()?, [2]);
+    Ok(())
+}
+
 fn nothing_queues_behind_it(rig @ Rig { a, add, gpu, .. }: &Rig) -> Result<()> {
     let streams = (0..40).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
     let (mut mapped, mut other) = (MappedArray::zeros(a, 1)?, DeviceArray::zeros(a, 1)?);
