@@ -26,8 +26,9 @@
 //!
 //! Beyond the errors that it lists, any call may fail with [`ErrorKind::Driver`], with
 //! [`ErrorKind::Fault`] once a kernel has faulted, with [`ErrorKind::WrongDevice`] if its arguments
-//! belong to different devices, and with [`ErrorKind::Locked`] if a host view is in its way. Bad
-//! input is refused before any driver call, and changes no data.
+//! belong to different devices, with [`ErrorKind::Locked`] if a host view is in its way, and with
+//! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Bad input is refused
+//! before any driver call, and changes no data.
 
 #![warn(clippy::missing_errors_doc)]
 
