@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::order::Timeline;
 use crate::wait::Patience;
 
@@ -22,10 +22,7 @@ impl Launch {
 
     /// Whether it has ended.
     pub fn has_ended(&self) -> Result<bool> {
-        match self.wait(Patience::Poll) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
-            outcome => outcome.map(|()| true),
-        }
+        self.0.is_idle()
     }
 
     /// Says that it no longer waits for the host, so that other work may wait for it.

@@ -31,5 +31,5 @@ pub use memory::{Advice, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsa
 pub use module::{Function, Module};
 pub use order::Mode;
 pub use stream::{Stream, Timestamp};
-pub use transfer::HostBytes;
+pub use transfer::{HostBytes, check_lengths};
 pub use wait::Patience;

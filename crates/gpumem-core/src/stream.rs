@@ -92,6 +92,11 @@ impl Stream {
         self.timeline.wait_for_all(patience)
     }
 
+    /// Whether every operation so far has finished.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.timeline.is_idle()
+    }
+
     /// Lets `enqueue` add work of its own to the driver's stream, as one operation.
     ///
     /// # Safety

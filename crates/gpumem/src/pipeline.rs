@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{panic, thread};
 
-use gpumem_core::{Doing, ErrorKind, MemoryKind, Result};
+use gpumem_core::{Doing, MemoryKind, Result, check_lengths};
 
-use crate::array::{Array, DeviceArray, Element, Slice, View, ViewMut};
+use crate::array::{Array, DeviceArray, Element, Slice, View, ViewMut, check_chunk_len};
 use crate::device::Device;
 use crate::stream::Stream;
 
@@ -49,7 +49,7 @@ const DEPTH: usize = 3;
 /// ```
 ///
 /// # Errors
-/// [`ErrorKind::LengthMismatch`] unless the ends have one length, [`ErrorKind::InvalidInput`] if
+/// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the ends have one length, [`InvalidInput`](crate::ErrorKind::InvalidInput) if
 /// `chunk_len` is 0, and those of [`Array::unfilled`]. If `work` fails, that is the error: the
 /// chunks before have then arrived, and the rest of the output is unchanged. After any error the
 /// call has finished with your Rust slices.
@@ -65,7 +65,9 @@ pub fn pipeline<'a, T: Element, U: Element>(
 ) -> Result<()> {
     let (input, mut output) = (input.into(), output.into());
     let len = input.len();
-    check_lengths(len, output.len(), chunk_len).doing("starting a pipeline")?;
+    check_lengths(len, output.len())
+        .and_then(|()| check_chunk_len(chunk_len))
+        .doing("starting a pipeline")?;
     if len == 0 {
         return Ok(());
     }
@@ -117,16 +119,6 @@ pub fn pipeline<'a, T: Element, U: Element>(
             .into_iter()
             .fold(outcome, Result::and)
     })
-}
-
-fn check_lengths(from: usize, to: usize, chunk_len: usize) -> Result<(), ErrorKind> {
-    if from != to {
-        return Err(ErrorKind::LengthMismatch { from, to });
-    }
-    if chunk_len == 0 {
-        return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" });
-    }
-    Ok(())
 }
 
 /// One stage's place in a loop of buffers that it shares with another. Dropping it stops the other,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpumem_core::{Doing, ErrorKind, Patience, Result};
+use gpumem_core::{Doing, Patience, Result};
 
 use crate::device::Device;
 
@@ -37,7 +37,7 @@ impl Stream {
     /// Waits for all that has been queued so far. Reading an array does not need this.
     ///
     /// # Errors
-    /// [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn synchronize(&self) -> Result<()> {
         self.wait(Patience::Forever)
     }
@@ -45,7 +45,7 @@ impl Stream {
     /// Like [`synchronize`](Self::synchronize), but gives up after `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
         self.wait(Patience::at_most(timeout))
     }
@@ -53,12 +53,9 @@ impl Stream {
     /// Whether all that has been queued so far has finished.
     ///
     /// # Errors
-    /// [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn is_idle(&self) -> Result<bool> {
-        match self.wait(Patience::Poll) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
-            outcome => outcome.map(|()| true),
-        }
+        self.0.is_idle().doing("waiting for a stream")
     }
 
     /// Queues a reading of the card's clock.

@@ -41,7 +41,7 @@ pub(crate) struct Timeline {
     queue: Mutex<Queue>,
     /// The name of its only kernel, if that may wait for the host.
     waiter: OnceLock<String>,
-    /// Whether that kernel has been cancelled or joined.
+    /// Whether that kernel has been cancelled.
     is_released: AtomicBool,
 }
 
@@ -115,10 +115,7 @@ impl Timeline {
         let Some(kernel) = self.waiter.get().filter(|_| !self.is_released.load(Ordering::Acquire)) else {
             return Ok(());
         };
-        self.wait_for_all(Patience::Poll).map_err(|error| match error.kind() {
-            ErrorKind::Busy { .. } => ErrorKind::Busy { kernel: Some(kernel.clone()) }.into(),
-            _ => error,
-        })
+        if self.is_idle()? { Ok(()) } else { Err(ErrorKind::Busy { kernel: Some(kernel.clone()) }.into()) }
     }
 
     /// Waits for every operation submitted so far.
@@ -126,6 +123,14 @@ impl Timeline {
         self.context.check_usable()?;
         let last = patience.lock(&self.queue)?.submitted;
         self.wait_for(last, patience)
+    }
+
+    /// Whether every operation submitted so far has finished.
+    pub(crate) fn is_idle(&self) -> Result<bool> {
+        match self.wait_for_all(Patience::Poll) {
+            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     pub(crate) fn wait_for(&self, number: u64, patience: Patience) -> Result<()> {
@@ -216,7 +221,8 @@ impl Timeline {
 
     /// Enqueues an operation under the last one's number, if it uses exactly the same and that
     /// number is still open. Whoever has conflicted with the last one since then has taken its
-    /// mark or seen it finish, which closes it. So the trackers have nothing new to say, and know all that they need to.
+    /// mark or seen it finish, which closes it. So the trackers have nothing new to say, and know all
+    /// that they need to.
     #[inline]
     pub(super) fn repeat_last(
         &self,

@@ -32,7 +32,9 @@ impl Transfers {
     }
 }
 
-pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
+/// Fails unless the two sides of a copy agree, in whatever unit the caller counts.
+#[inline]
+pub fn check_lengths(from: usize, to: usize) -> Result<()> {
     if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
 }
 

@@ -11,6 +11,7 @@ mod workers;
 
 use std::sync::Arc;
 
+pub use copy::check_lengths;
 pub use host_view::HostBytes;
 use peek::Peeks;
 use side::SideStreams;

@@ -17,4 +17,5 @@ pub use host::{HostView, HostViewMut};
 pub use owned::{Array, DeviceArray, MappedArray, UnifiedArray};
 pub use rejected::Rejected;
 pub use slice::Slice;
+pub(crate) use slice::check_chunk_len;
 pub use view::{View, ViewMut};

@@ -1,10 +1,9 @@
 //! Reading and writing beside a kernel that knows nothing of gpumem.
 
-use gpumem_core::{Doing, Result};
+use gpumem_core::{Doing, Result, check_lengths};
 
 use super::element::Element;
 use super::slice::Slice;
-use super::transfer::check_lengths;
 
 impl<T: Element> Slice<T> {
     /// Copies the elements as they are now, without waiting for any kernel that is writing them.

@@ -99,10 +99,7 @@ impl<T: Element> Span<T> {
         self,
         size: usize,
     ) -> Result<impl ExactSizeIterator<Item = Self> + DoubleEndedIterator> {
-        if size == 0 {
-            return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" })
-                .doing("chunking an array");
-        }
+        check_chunk_len(size).doing("chunking an array")?;
         Ok((0..self.len)
             .step_by(size)
             .map(move |start| self.within(start..start + size.min(self.len - start))))
@@ -158,4 +155,11 @@ impl<T: Element> fmt::Debug for Slice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}; {}] at {:#x}", std::any::type_name::<T>(), self.len(), self.device_address())
     }
+}
+
+pub(crate) fn check_chunk_len(len: usize) -> Result<()> {
+    if len == 0 {
+        return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" }.into());
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use gpumem_core::{Doing, ErrorKind, Result};
+use gpumem_core::{Doing, ErrorKind, Result, check_lengths};
 
 use super::element::Element;
 use super::slice::Slice;
@@ -68,8 +68,4 @@ impl<T: Element> Slice<T> {
         }
         Ok(vec)
     }
-}
-
-pub(super) fn check_lengths(from: usize, to: usize) -> Result<()> {
-    if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
 }

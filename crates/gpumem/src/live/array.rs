@@ -73,8 +73,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// Those of [allocating](crate::Array::unfilled).
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
         let port = Port::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
-        let end =
-            KernelEnd { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() };
+        let end = KernelEnd::new(&port);
         Ok(Self { end: end.with_number(len), port, len, element: PhantomData })
     }
 

@@ -3,27 +3,24 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use gpumem_core::{Doing, ErrorKind, Patience, Result};
+use gpumem_core::{Doing, Patience, Result};
 
 use super::running::KernelEnd;
 use super::to_host::{Receiver, channel_to_host, until_an_error};
-use crate::array::{DeviceArray, Element, MappedArray};
+use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len};
 use crate::stream::Stream;
 
 /// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
 ///
 /// # Errors
-/// [`ErrorKind::InvalidInput`] unless there are at most 2^30 chunks of at least one element, and those
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one element, and those
 /// of [allocating](crate::Array::unfilled).
 pub fn finished_ranges<T: Element>(
     stream: &Stream,
     len: usize,
     chunk_len: usize,
 ) -> Result<(Output<T>, FinishedRanges<T>)> {
-    if chunk_len == 0 {
-        return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" })
-            .doing("making an output");
-    }
+    check_chunk_len(chunk_len).doing("making an output")?;
     let count = len.div_ceil(chunk_len);
     let (to_host, chunks) = channel_to_host(stream, count.max(1))?;
     let (counters, array) = (DeviceArray::<u64>::zeros(stream, count)?, MappedArray::unfilled(stream, len)?);
@@ -54,7 +51,7 @@ impl<T: Element> FinishedRanges<T> {
     /// kernel has ended, and has finished no others.
     ///
     /// # Errors
-    /// [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn recv(&mut self) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Patience::Forever)
     }
@@ -62,7 +59,7 @@ impl<T: Element> FinishedRanges<T> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Patience::at_most(timeout))
     }

@@ -39,8 +39,7 @@ impl<T: Element> Ring<T> {
         );
         let before = tag(first.wrapping_sub(1), log_capacity);
         let port = Port::new(stream, len, first, |words| words.fill(before))?;
-        let end =
-            KernelEnd { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() };
+        let end = KernelEnd::new(&port);
         Ok((Self { port, log_capacity, record: PhantomData }, end.with_number(log_capacity as usize)))
     }
 

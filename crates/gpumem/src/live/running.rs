@@ -11,12 +11,17 @@ use super::port::Port;
 #[derive(Debug)]
 pub struct KernelEnd {
     /// Begins with the first port's description.
-    pub(super) words: Vec<u64>,
-    pub(super) ports: Vec<Arc<Port>>,
-    pub(super) buffers: Vec<Arc<Buffer>>,
+    words: Vec<u64>,
+    ports: Vec<Arc<Port>>,
+    buffers: Vec<Arc<Buffer>>,
 }
 
 impl KernelEnd {
+    /// An end whose first member is this port.
+    pub(super) fn new(port: &Arc<Port>) -> Self {
+        Self { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() }
+    }
+
     pub(crate) fn argument(&self) -> Argument<'_> {
         Argument::bytes(bytemuck::cast_slice(&self.words))
     }
