@@ -1,6 +1,7 @@
 // The fills and copies that the driver has no asynchronous call for. `word` is the access width in
 // bytes (1, 4 or 16): the widest that divides every address and length.
 #include <gpumem/grid.cuh>
+#include <gpumem/ring.cuh>
 #include <gpumem/types.cuh>
 
 using namespace gpumem;
@@ -38,4 +39,16 @@ extern "C" __global__ void copy(void* to, const void* from, size_t bytes, u32 wo
     if (word == 16) copy_as(static_cast<uint4*>(to), static_cast<const uint4*>(from), bytes);
     else if (word == 4) copy_as(static_cast<u32*>(to), static_cast<const u32*>(from), bytes);
     else copy_as(static_cast<u8*>(to), static_cast<const u8*>(from), bytes);
+}
+
+// Sends `bytes` bytes as a reply. Each of its words is a ring of its own here, for one thread to fill.
+extern "C" __global__ void post(u64* slot, const u8* from, size_t bytes, u32 position) {
+    for (size_t word : grid_stride((bytes + 3) / 4)) {
+        u32 half = 0;
+#pragma unroll
+        for (size_t i = 0; i < 4; ++i) {
+            if (4 * word + i < bytes) half |= u32(from[4 * word + i]) << 8 * i;
+        }
+        detail::Slots<u32>{slot + word, 0}.put(position, half);
+    }
 }

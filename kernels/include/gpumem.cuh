@@ -6,6 +6,8 @@
 #include <gpumem/finished.cuh>
 #include <gpumem/grid.cuh>
 #include <gpumem/live.cuh>
+#include <gpumem/reply.cuh>
+#include <gpumem/service.cuh>
 #include <gpumem/snapshot.cuh>
 #include <gpumem/span.cuh>
 #include <gpumem/types.cuh>

@@ -36,7 +36,9 @@ pub const HEADERS: &[(&str, &str)] = headers![
     "gpumem/grid.cuh",
     "gpumem/live.cuh",
     "gpumem/port.cuh",
+    "gpumem/reply.cuh",
     "gpumem/ring.cuh",
+    "gpumem/service.cuh",
     "gpumem/snapshot.cuh",
     "gpumem/span.cuh",
     "gpumem/types.cuh"

@@ -1,15 +1,18 @@
 //! Measures gpumem, hand-written driver calls and cudarc on the same jobs, in one process.
 
 mod alloc;
+mod chain;
 mod copy;
 mod launch;
 mod live;
 mod measure;
 mod pipeline;
 mod raw;
+mod reply;
 mod report;
 mod rig;
 mod scaling;
+mod service;
 
 use std::path::PathBuf;
 
@@ -36,6 +39,10 @@ const JOBS: &[(&str, Job)] = &[
     ("channel_to_device", live::to_device),
     ("pipeline", pipeline::mapped),
     ("pipeline_vec", pipeline::vecs),
+    ("reply", reply::one),
+    ("reply_16", reply::many),
+    ("service", service::one),
+    ("service_16", service::many),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, bail};
 use gpumem_sys::*;
@@ -90,6 +91,47 @@ impl Raw {
         Ok(function)
     }
 
+    pub fn new_stream(&self) -> Result<CUstream> {
+        let mut stream = CUstream::default();
+        // SAFETY: the pointer is valid.
+        unsafe { call!(self, cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING)) }?;
+        Ok(stream)
+    }
+
+    /// Launches blocks of one thread.
+    ///
+    /// # Safety
+    /// The kernel takes these 8-byte parameters, and stays inside live memory with them.
+    #[inline]
+    pub unsafe fn launch<const N: usize>(
+        &self,
+        function: CUfunction,
+        blocks: u32,
+        stream: CUstream,
+        mut values: [u64; N],
+    ) -> Result<()> {
+        let mut parameters = values.each_mut().map(|value| (&raw mut *value).cast());
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(
+                self,
+                cuLaunchKernel(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    1,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    parameters.as_mut_ptr(),
+                    null_mut()
+                )
+            )
+        }
+    }
+
     pub fn device(&self, len: usize) -> Result<Memory<'_>> {
         let mut address = 0;
         // SAFETY: the pointer is valid.
@@ -106,6 +148,13 @@ impl Raw {
 }
 
 impl Memory<'_> {
+    /// Pinned memory as words that a kernel may be using.
+    pub fn words(&self) -> &[AtomicU64] {
+        assert!(self.is_pinned);
+        // SAFETY: the memory is ours, and aligned for any type.
+        unsafe { std::slice::from_raw_parts(self.address as *const AtomicU64, self.len / 8) }
+    }
+
     pub fn copy_from(&self, from: &Self) -> Result<()> {
         assert_eq!(self.len, from.len);
         // SAFETY: the lengths agree, and we wait.

@@ -41,6 +41,11 @@ impl Buffer {
         self.device.0.transfers.host_view(self.region().part(range), mode, patience)
     }
 
+    /// The same as a future.
+    pub async fn host_view_async(&self, range: Range<usize>, mode: Mode) -> Result<HostBytes<'_>> {
+        self.device.0.transfers.host_view_async(self.region().part(range), mode).await
+    }
+
     /// Waits for the range's writers and copies it out.
     pub fn download(&self, range: Range<usize>, to: &mut [u8]) -> Result<()> {
         // SAFETY: a download writes only initialised bytes.

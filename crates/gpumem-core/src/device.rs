@@ -1,13 +1,16 @@
 //! An open device.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
 
 use crate::code::Loader;
-use crate::context::{Api, Context, DeviceInfo};
-use crate::error::Result;
+use crate::context::{Api, Context, DeviceInfo, Occupancy};
+use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, MemoryKind, MemoryStats};
 use crate::order::Gate;
 use crate::transfer::Transfers;
+use crate::wait::{Alarm, Patience};
 
 /// A shared handle to one card's primary context, with its memory and its built-in kernels.
 #[derive(Clone)]
@@ -20,6 +23,7 @@ pub(crate) struct Parts {
     pub(crate) transfers: Transfers,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
+    ignores_watchdog: AtomicBool,
 }
 
 impl Device {
@@ -28,7 +32,7 @@ impl Device {
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        Ok(Self(Arc::new(Parts { context, gate, transfers, loader, heap })))
+        Ok(Self(Arc::new(Parts { context, gate, transfers, loader, heap, ignores_watchdog: false.into() })))
     }
 
     /// The fixed facts about it.
@@ -40,6 +44,36 @@ impl Device {
     #[inline]
     pub fn check_usable(&self) -> Result<()> {
         self.0.context.check_usable()
+    }
+
+    /// Waits until `look` finds something in memory, or gives `None` once the kernel has ended without it.
+    #[inline]
+    pub fn watch<T>(
+        &self,
+        patience: Patience,
+        has_ended: impl FnMut() -> Result<bool>,
+        look: impl FnMut() -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.check_usable()?;
+        // Windows and WSL, which lack this, hold a launch back until somebody asks about its stream.
+        patience.watch(!self.info().concurrent_managed_access, has_ended, look)
+    }
+
+    /// Has another thread wake a task once `probe` is true. Its argument says whether to ask the driver.
+    pub fn alarm(&self, waker: &Waker, probe: impl Fn(bool) -> bool + Send + Sync + 'static) -> Alarm {
+        self.0.context.watcher.alarm(waker, probe)
+    }
+
+    /// Lets kernels be resident on a card whose display watchdog may kill them.
+    pub fn ignore_watchdog(&self, ignore: bool) {
+        self.0.ignores_watchdog.store(ignore, Ordering::Relaxed);
+    }
+
+    pub(crate) fn check_resident(&self, grid: &Occupancy) -> Result<()> {
+        if self.info().display_watchdog && !self.0.ignores_watchdog.load(Ordering::Relaxed) {
+            return Err(ErrorKind::Watchdog.into());
+        }
+        self.0.context.occupants.check_resident(grid)
     }
 
     /// The bytes that the card has free.

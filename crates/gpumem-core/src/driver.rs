@@ -51,3 +51,12 @@ impl Driver {
         Ok(device)
     }
 }
+
+impl Drop for Driver {
+    /// So that the devices close now, and not a moment later on a watcher's thread.
+    fn drop(&mut self) {
+        if self.api.process.is_current() {
+            self.devices.get_mut().values().for_each(|device| device.0.context.watcher.finish_round());
+        }
+    }
+}

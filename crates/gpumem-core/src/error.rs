@@ -103,11 +103,22 @@ pub enum ErrorKind {
     #[non_exhaustive]
     Busy { kernel: Option<String> },
     /// The kernel has ended, or will never be launched, so what the host waits for cannot happen.
-    #[error("the kernel has ended, or its end of this was dropped; check when the kernel returns")]
+    #[error("the kernel has ended without doing its part, or was never launched; check when it returns")]
     KernelEnded,
     /// One of the kernel's waits for the host passed its deadline.
     #[error("the kernel gave up waiting for the host; attend to it sooner, or give it a longer deadline")]
     KernelGaveUp,
+    /// A service's workers cannot all be on the card at once.
+    #[error(
+        "there are {blocks} workers, and the card is sure to hold only {room} now; use fewer or smaller ones, or stop another service"
+    )]
+    #[non_exhaustive]
+    NotResident { blocks: usize, room: usize },
+    /// The card's display watchdog would kill a service, and CUDA with it.
+    #[error(
+        "the card's display watchdog kills a kernel after a few seconds; use replies, or call `ignore_watchdog` and shut down in time"
+    )]
+    Watchdog,
     /// The time ran out. The work goes on.
     #[error("the GPU did not finish in time; it is still at work, and you can wait again")]
     TimedOut,

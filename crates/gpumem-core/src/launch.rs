@@ -1,14 +1,19 @@
 //! A kernel that may wait for the host, on a stream of its own.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use crate::error::Result;
-use crate::order::Timeline;
+use crate::order::{Point, Timeline};
 use crate::wait::Patience;
 
-/// How often a wait for memory also asks whether the kernel is still there.
-const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
+/// Whether a grid needs all its blocks on the card at once, for as long as the host likes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Residency {
+    /// Its blocks may take turns.
+    Optional,
+    /// It is refused unless that is certain.
+    Required,
+}
 
 /// A shared handle to such a kernel. Until it ends or is released, nothing may queue behind it.
 #[derive(Debug, Clone)]
@@ -35,26 +40,9 @@ impl Launch {
         self.0.check_can_be_awaited()
     }
 
-    /// Waits until `look` finds something in memory, or gives `None` once the kernel has ended without
-    /// it.
-    pub fn watch<T>(
-        patience: Patience,
-        mut has_ended: impl FnMut() -> Result<bool>,
-        mut look: impl FnMut() -> Option<T>,
-    ) -> Result<Option<T>> {
-        let (mut found, mut asked) = (None, None::<Instant>);
-        patience.wait(|| {
-            found = look();
-            if found.is_some() || asked.is_some_and(|at| at.elapsed() < LOOK_AT_STREAM) {
-                return Ok(found.is_some());
-            }
-            let ended = has_ended()?;
-            asked = Some(Instant::now());
-            // Its last stores may have come between the two looks.
-            found = if ended { look() } else { None };
-            Ok(ended)
-        })?;
-        Ok(found)
+    /// Waits for the kernel to end, as a future.
+    pub async fn wait_async(&self) -> Result<()> {
+        Point::tail_of(&self.0)?.reached().await
     }
 }
 

@@ -4,7 +4,7 @@
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
 // Each module uses only those before it:
-// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, stream, module, driver.
+// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, slot, stream, module, driver.
 mod buffer;
 mod code;
 mod context;
@@ -15,6 +15,7 @@ mod launch;
 mod memory;
 mod module;
 mod order;
+mod slot;
 mod stream;
 mod sync;
 mod transfer;
@@ -26,10 +27,11 @@ pub use context::DeviceInfo;
 pub use device::Device;
 pub use driver::Driver;
 pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
-pub use launch::Launch;
+pub use launch::{Launch, Residency};
 pub use memory::{Advice, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
 pub use module::{Function, Module};
 pub use order::Mode;
+pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use stream::{Stream, Timestamp};
 pub use transfer::{HostBytes, check_lengths};
-pub use wait::Patience;
+pub use wait::{Alarm, Patience, pending_if_busy};

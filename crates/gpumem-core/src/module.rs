@@ -10,7 +10,7 @@ use crate::code::{Arguments, Dims, Fixed, Kernel, Loaded, Shape};
 use crate::context::cuda;
 use crate::device::Device;
 use crate::error::{ErrorKind, Result};
-use crate::launch::Launch;
+use crate::launch::{Launch, Residency};
 use crate::memory::Allocation;
 use crate::order::{Mode, Timeline};
 use crate::stream::Stream;
@@ -146,15 +146,37 @@ impl Function {
     ///
     /// # Safety
     /// As for [`Self::launch`], but it may also use `shared`.
-    pub unsafe fn spawn(&self, shape: &Shape, arguments: Arguments, shared: &[&Buffer]) -> Result<Launch> {
-        let device = &self.module.0.device.0;
-        let share = self.kernel().share_of_card(shape, &self.fixed)?;
-        let timeline = device.heap.new_timeline()?;
+    pub unsafe fn spawn(
+        &self,
+        shape: &Shape,
+        residency: Residency,
+        arguments: Arguments,
+        shared: &[&Buffer],
+    ) -> Result<Launch> {
+        let (device, grid) = (self.device(), self.kernel().occupancy(shape, &self.fixed)?);
+        let timeline = device.0.heap.new_timeline()?;
         timeline.reserve_for_waiter(self.name());
-        // SAFETY: the caller's promise.
-        device.gate.admit(&timeline, || unsafe { self.launch_on(&timeline, shape, arguments, shared) })?;
-        device.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), share);
+        device.0.gate.admit(&timeline, || {
+            if residency == Residency::Required {
+                device.check_resident(&grid)?;
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.launch_on(&timeline, shape, arguments, shared) }?;
+            device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
+            Ok(())
+        })?;
         Ok(Launch(timeline))
+    }
+
+    /// How many blocks it would have in this shape. Fails if they could not all be resident.
+    pub fn count_resident_blocks(&self, shape: &Shape) -> Result<usize> {
+        let grid = self.kernel().occupancy(shape, &self.fixed)?;
+        self.device().check_resident(&grid).map(|()| grid.blocks)
+    }
+
+    /// The device that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.module.0.device
     }
 
     /// # Safety

@@ -10,7 +10,8 @@ use crate::context::cuda;
 use crate::device::Device;
 use crate::error::Result;
 use crate::memory::{Location, MemoryKind, Region};
-use crate::order::{Event, Timeline, submit};
+use crate::order::{Event, Point, Timeline, submit};
+use crate::slot::{Slot, SlotLease, Slots};
 use crate::transfer::Backlog;
 use crate::wait::Patience;
 
@@ -18,6 +19,7 @@ use crate::wait::Patience;
 pub struct Stream {
     pub(crate) timeline: Arc<Timeline>,
     backlog: Backlog,
+    slots: Arc<Slots>,
     device: Device,
 }
 
@@ -31,6 +33,7 @@ impl Stream {
         Ok(Self {
             timeline: device.0.heap.new_timeline()?,
             backlog: Backlog::default(),
+            slots: Slots::new(device),
             device: device.clone(),
         })
     }
@@ -67,6 +70,20 @@ impl Stream {
         self.copy(from, buffer.region()).map(|()| buffer)
     }
 
+    /// A slot that this stream can write without a wait.
+    #[inline]
+    pub fn lease_slot(&self) -> Result<SlotLease> {
+        self.slots.lease(&self.timeline)
+    }
+
+    /// Sends a region to a slot as its message, 4 bytes in each tagged word.
+    ///
+    /// # Panics
+    /// If it is empty, or too long for that.
+    pub fn post(&self, from: Region, to: &Slot) -> Result<()> {
+        self.device.0.transfers.post(&self.timeline, from, to.region(), to.number())
+    }
+
     /// Repeats `element` over the region.
     pub fn fill(&self, to: Region, element: &[u8]) -> Result<()> {
         self.device.0.transfers.fill(&self.timeline, to, element)
@@ -90,6 +107,12 @@ impl Stream {
     /// Waits for every operation so far.
     pub fn wait(&self, patience: Patience) -> Result<()> {
         self.timeline.wait_for_all(patience)
+    }
+
+    /// Waits for the operations that there are now, as a future.
+    pub fn wait_async(&self) -> impl Future<Output = Result<()>> + use<> {
+        let tail = Point::tail_of(&self.timeline);
+        async { tail?.wait_async().await }
     }
 
     /// Whether every operation so far has finished.

@@ -70,6 +70,13 @@ impl Device {
         self.0.set_cache_budget(kind, bytes);
     }
 
+    /// Lets a [`Service`](crate::Service) start on a card with a
+    /// [display watchdog](DeviceInfo::display_watchdog). If one then runs for more than a few seconds, it is
+    /// killed, and that ends CUDA for the process.
+    pub fn ignore_watchdog(&self, ignore: bool) {
+        self.0.ignore_watchdog(ignore);
+    }
+
     /// Lets unified arrays total more than the card has free. This is off at first, because paging
     /// them can stall the card for every process.
     pub fn allow_oversubscription(&self, allow: bool) {

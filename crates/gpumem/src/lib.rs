@@ -38,6 +38,8 @@ mod driver;
 mod kernel;
 pub mod live;
 mod pipeline;
+mod reply;
+mod service;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod stream;
@@ -57,4 +59,6 @@ pub use gpumem_core::{
 pub use gpumem_kernels::SAMPLE_PTX;
 pub use kernel::{Arg, Args, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature};
 pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
+pub use reply::{Reply, ReplyTo, reply};
+pub use service::Service;
 pub use stream::{Stream, Timestamp};

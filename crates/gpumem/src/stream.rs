@@ -50,6 +50,16 @@ impl Stream {
         self.wait(Patience::at_most(timeout))
     }
 
+    /// Like [`synchronize`](Self::synchronize), as a future for any executor. It does not wait for what is
+    /// queued after this call.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn synchronize_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let wait = self.0.wait_async();
+        async { wait.await.doing("waiting for a stream") }
+    }
+
     /// Whether all that has been queued so far has finished.
     ///
     /// # Errors

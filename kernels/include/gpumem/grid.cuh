@@ -7,11 +7,16 @@ __device__ inline size_t thread_count() {
     return size_t(gridDim.x) * gridDim.y * gridDim.z * (blockDim.x * blockDim.y * blockDim.z);
 }
 
+namespace detail {
+
+__device__ inline size_t block_rank() { return blockIdx.x + size_t(gridDim.x) * (blockIdx.y + gridDim.y * blockIdx.z); }
+__device__ inline unsigned rank_in_block() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+
+}  // namespace detail
+
 // Different for every thread of the grid, and below `thread_count()`.
 __device__ inline size_t thread_rank() {
-    size_t block = blockIdx.x + size_t(gridDim.x) * (blockIdx.y + gridDim.y * blockIdx.z);
-    unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-    return block * (blockDim.x * blockDim.y * blockDim.z) + thread;
+    return detail::block_rank() * (blockDim.x * blockDim.y * blockDim.z) + detail::rank_in_block();
 }
 
 // `for (size_t i : grid_stride(n))` gives each index below `n` to one thread, whatever the shape.

@@ -48,6 +48,14 @@ struct Port {
         return fresh;
     }
 
+    // Whether a wait that began at `start` must end, given a fresh status. If so, tells the host.
+    __device__ bool abandons(u64 now, u64 start) const {
+        if (!(now & STOPPED) && nanoseconds() - start <= patience) return false;
+        host[8] = 1;
+        if (!(now & STOPPED)) host[9] = 1;
+        return true;
+    }
+
     // Waits until `distance(status)` is not positive. That is a guess of the nanoseconds still to go,
     // so that threads far back in a queue leave the memory system to those at its front.
     template <class Distance>
@@ -57,12 +65,7 @@ struct Port {
             u64 now = status();
             i64 to_go = distance(now);
             if (to_go <= 0) return true;
-            bool late = nanoseconds() - start > patience;
-            if (late || now & STOPPED) {
-                host[8] = 1;
-                if (!(now & STOPPED)) host[9] = 1;
-                return false;
-            }
+            if (abandons(now, start)) return false;
             __nanosleep(200 + u32(to_go < 200000 ? to_go : 200000));
         }
     }

@@ -11,7 +11,8 @@
 //   to the host     the status counts the records that the host has taken
 //   to the kernel   the status counts those sent, and a further row of words takes the readers' receipts
 //
-// Threads draw positions from own state word 0.
+// Threads draw positions from own state word 0. Replies and services know their positions beforehand,
+// and need only `Slots`.
 #pragma once
 
 #include <gpumem/port.cuh>
@@ -19,9 +20,45 @@
 namespace gpumem::detail {
 
 template <class T>
-struct Ring {
+struct Slots {
     static constexpr int WORDS = (sizeof(T) + 3) / 4;
 
+    volatile u64* words;
+    u64 log_capacity;
+
+    __device__ void put(u64 position, const T& record) const {
+        u32 halves[WORDS] = {};
+        memcpy(halves, &record, sizeof(T));
+#pragma unroll
+        for (int w = 0; w < WORDS; ++w) word(position, w) = tag(position) | halves[w];
+    }
+
+    // False, with `record` left arbitrary, unless all of it has arrived.
+    __device__ bool try_take(u64 position, T& record) const {
+        u32 halves[WORDS];
+        u64 stale = 0;
+#pragma unroll
+        for (int w = 0; w < WORDS; ++w) {
+            u64 tagged = word(position, w);
+            halves[w] = u32(tagged);
+            stale |= (tagged ^ tag(position)) >> 32;
+        }
+        memcpy(&record, halves, sizeof(T));
+        return !stale;
+    }
+
+    __device__ void put_receipt(u64 position) const { word(position, WORDS) = tag(position); }
+
+private:
+    __device__ u64 tag(u64 position) const { return position >> log_capacity << 32; }
+
+    __device__ volatile u64& word(u64 position, int w) const {
+        return words[(u64(w) << log_capacity) + (position & ((1ull << log_capacity) - 1))];
+    }
+};
+
+template <class T>
+struct Ring {
     Port port;
     u64 log_capacity;
 
@@ -55,36 +92,17 @@ struct Ring {
         return crew.rank < crew.share(granted);
     }
 
-    __device__ void put(u64 position, const T& record) const {
-        u32 halves[WORDS] = {};
-        memcpy(halves, &record, sizeof(T));
-#pragma unroll
-        for (int w = 0; w < WORDS; ++w) word(position, w) = tag(position) | halves[w];
-    }
+    __device__ Slots<T> slots() const { return {port.host + Port::OWN_WORDS, log_capacity}; }
+
+    __device__ void put(u64 position, const T& record) const { slots().put(position, record); }
 
     // The host has counted the record, so its words are on their way even if we do not see them yet.
     __device__ void take(u64 position, T& record) const {
-        u32 halves[WORDS];
-        for (u64 stale = 1; stale;) {
-            stale = 0;
-#pragma unroll
-            for (int w = 0; w < WORDS; ++w) {
-                u64 tagged = word(position, w);
-                halves[w] = u32(tagged);
-                stale |= (tagged ^ tag(position)) >> 32;
-            }
-        }
-        memcpy(&record, halves, sizeof(T));
-        word(position, WORDS) = tag(position);
+        while (!slots().try_take(position, record)) {}
+        slots().put_receipt(position);
     }
 
 private:
-    __device__ u64 tag(u64 position) const { return position >> log_capacity << 32; }
-
-    __device__ volatile u64& word(u64 position, int w) const {
-        return port.host[Port::OWN_WORDS + (u64(w) << log_capacity) + (position & (capacity() - 1))];
-    }
-
     // The threads of a warp that are at the same call, for the same ring.
     struct Crew {
         u32 mask, rank, size;

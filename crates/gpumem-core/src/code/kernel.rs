@@ -7,7 +7,7 @@ use gpumem_sys::*;
 use super::arguments::Arguments;
 use super::compile::c_string;
 use super::shape::{Checked, Fixed, Limits, Shape};
-use crate::context::{Context, cuda};
+use crate::context::{Context, Occupancy, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::{Timeline, submit};
 
@@ -64,10 +64,10 @@ impl Kernel {
         }
     }
 
-    /// The grid as a share of what the card can hold of this kernel at once.
-    pub(crate) fn share_of_card(&self, shape: &Shape, fixed: &Fixed) -> Result<f64> {
+    /// What the grid needs of the card.
+    pub(crate) fn occupancy(&self, shape: &Shape, fixed: &Fixed) -> Result<Occupancy> {
         let Some(Checked { grid, block, shared_bytes }) = shape.check(fixed, &self.limits)? else {
-            return Ok(0.0);
+            return Ok(Occupancy::NONE);
         };
         let (current, threads, mut blocks) = (self.context.enter()?, block.iter().product::<u32>() as i32, 0);
         // SAFETY: the module is loaded, and the pointer is valid.
@@ -82,8 +82,12 @@ impl Kernel {
                 )
             )
         }?;
-        Ok(grid.map(f64::from).iter().product::<f64>()
-            / (f64::from(blocks.max(1)) * self.context.info.multiprocessors as f64))
+        let static_bytes = self.context.info.max_shared_bytes - self.limits.shared_bytes;
+        Ok(Occupancy {
+            blocks: grid.iter().map(|&size| size as usize).product(),
+            per_multiprocessor: blocks.max(1) as usize,
+            shared_bytes: static_bytes + shared_bytes as usize,
+        })
     }
 
     pub(crate) fn admit(&self, fixed: &Fixed) -> Result<()> {

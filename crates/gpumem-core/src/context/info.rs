@@ -34,6 +34,8 @@ pub struct DeviceInfo {
     /// Whether the host may touch managed memory while a kernel runs. Where it may not, unified
     /// arrays use mapped memory.
     pub concurrent_managed_access: bool,
+    /// Whether it drives a display, whose watchdog kills a kernel after a few seconds.
+    pub display_watchdog: bool,
 }
 
 impl DeviceInfo {
@@ -78,6 +80,7 @@ impl DeviceInfo {
             max_shared_bytes: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             memory_pools: get(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             concurrent_managed_access: get(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0,
+            display_watchdog: get(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
         })
     }
 }

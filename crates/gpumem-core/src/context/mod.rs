@@ -13,10 +13,11 @@ pub(crate) use api::{Api, cuda};
 use fault::BoundsReport;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
-pub(crate) use occupants::Occupant;
 use occupants::Occupants;
+pub(crate) use occupants::{Occupancy, Occupant};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::wait::Watcher;
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -26,6 +27,7 @@ pub(crate) struct Context {
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,
     pub(crate) occupants: Occupants,
+    pub(crate) watcher: Watcher,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
 }
@@ -49,9 +51,10 @@ impl Context {
             api: api.clone(),
             raw,
             device,
+            occupants: Occupants::new(info.multiprocessors),
+            watcher: Watcher::new(),
             info,
             fault: OnceLock::new(),
-            occupants: Occupants::default(),
             bounds_report: 0,
         };
         context.bounds_report = context.new_bounds_report()?;

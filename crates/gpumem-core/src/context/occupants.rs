@@ -12,33 +12,109 @@ use crate::error::{ErrorKind, Result};
 
 /// Above this share, a block of the largest size has no room.
 const CROWDED: f64 = 0.5;
+/// However a multiprocessor has split its cache, it has this much shared memory for each block.
+const ALWAYS_SHARED: usize = 1024;
 
 pub(crate) trait Occupant: Debug + Send + Sync {
     /// Its name, unless it has ended or been cancelled.
     fn waiting_kernel(&self) -> Option<String>;
 }
 
-/// Each with its grid as a share of what the card can hold of it at once.
-#[derive(Debug, Default)]
-pub(crate) struct Occupants(Mutex<Vec<(Weak<dyn Occupant>, f64)>>);
+/// What a grid needs of the card.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Occupancy {
+    pub(crate) blocks: usize,
+    /// How many of them an empty multiprocessor holds: at least one.
+    pub(crate) per_multiprocessor: usize,
+    /// Of each block, static and dynamic together.
+    pub(crate) shared_bytes: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Occupants {
+    multiprocessors: usize,
+    all: Mutex<Vec<(Weak<dyn Occupant>, Occupancy)>>,
+}
+
+impl Occupancy {
+    pub(crate) const NONE: Self = Self { blocks: 0, per_multiprocessor: 1, shared_bytes: 0 };
+
+    /// How many multiprocessors it would fill.
+    pub(crate) fn load(&self) -> f64 {
+        self.blocks as f64 / self.per_multiprocessor as f64
+    }
+
+    /// The most places for `other`'s blocks that ours can spoil, wherever the card has put them.
+    fn displaces(&self, other: &Self) -> usize {
+        // A multiprocessor cannot turn more of its cache into shared memory while any block is on it.
+        let sharers = if other.shared_bytes > self.shared_bytes.max(ALWAYS_SHARED) {
+            1
+        } else {
+            self.per_multiprocessor
+        };
+        self.blocks.saturating_mul(other.per_multiprocessor.div_ceil(sharers))
+    }
+}
 
 impl Occupants {
-    pub(crate) fn add(&self, occupant: Weak<dyn Occupant>, share: f64) {
-        let mut all = self.0.lock();
+    pub(super) fn new(multiprocessors: usize) -> Self {
+        Self { multiprocessors, all: Mutex::default() }
+    }
+
+    pub(crate) fn add(&self, occupant: Weak<dyn Occupant>, occupancy: Occupancy) {
+        let mut all = self.all.lock();
         all.retain(|(earlier, _)| earlier.strong_count() > 0);
-        all.push((occupant, share));
+        all.push((occupant, occupancy));
     }
 
     /// Fails with `Busy`, naming the largest, if together they may be keeping other work from starting.
     pub(crate) fn check_room(&self) -> Result<()> {
-        let all = self.0.lock().clone();
-        let waiting =
-            all.iter().filter_map(|(occupant, share)| Some((occupant.upgrade()?.waiting_kernel()?, *share)));
-        let waiting: Vec<_> = waiting.collect();
-        if waiting.iter().map(|(_, share)| share).sum::<f64>() <= CROWDED {
+        let waiting = self.waiting();
+        if waiting.iter().map(|(_, grid)| grid.load()).sum::<f64>() <= CROWDED * self.multiprocessors as f64 {
             return Ok(());
         }
-        let largest = waiting.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        let largest = waiting.into_iter().max_by(|a, b| a.1.load().total_cmp(&b.1.load()));
         Err(ErrorKind::Busy { kernel: largest.map(|(kernel, _)| kernel) }.into())
+    }
+
+    /// Fails unless all of a grid is sure to be on the card at once beside them.
+    pub(crate) fn check_resident(&self, grid: &Occupancy) -> Result<()> {
+        let empty = grid.per_multiprocessor * self.multiprocessors;
+        let room =
+            self.waiting().iter().fold(empty, |room, (_, other)| room.saturating_sub(other.displaces(grid)));
+        if grid.blocks <= room {
+            Ok(())
+        } else {
+            Err(ErrorKind::NotResident { blocks: grid.blocks, room }.into())
+        }
+    }
+
+    fn waiting(&self) -> Vec<(String, Occupancy)> {
+        let all = self.all.lock().clone();
+        all.iter()
+            .filter_map(|(occupant, grid)| Some((occupant.upgrade()?.waiting_kernel()?, *grid)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grid(blocks: usize, per_multiprocessor: usize, shared_bytes: usize) -> Occupancy {
+        Occupancy { blocks, per_multiprocessor, shared_bytes }
+    }
+
+    #[test]
+    fn a_small_block_can_keep_out_a_large_one() {
+        assert_eq!(grid(10, 32, 0).displaces(&grid(1, 1, 0)), 10);
+        assert_eq!(grid(10, 2, 0).displaces(&grid(1, 32, 0)), 160);
+        assert_eq!(grid(10, 32, 0).displaces(&grid(1, 32, 0)), 10);
+    }
+
+    #[test]
+    fn a_block_with_less_shared_memory_spoils_its_whole_multiprocessor() {
+        assert_eq!(grid(10, 32, 0).displaces(&grid(1, 4, 50_000)), 40);
+        assert_eq!(grid(10, 4, 50_000).displaces(&grid(1, 4, 50_000)), 10);
     }
 }

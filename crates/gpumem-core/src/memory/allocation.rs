@@ -12,7 +12,7 @@ use super::block::{Block, MemoryKind};
 use super::pool::Pool;
 use crate::context::Context;
 use crate::error::Result;
-use crate::order::{Access, Claim, HostLock, Mode, Tracker, WHOLE};
+use crate::order::{Access, Claim, HostLock, Mode, Timeline, Tracker, WHOLE};
 use crate::wait::Patience;
 
 #[derive(Debug)]
@@ -64,6 +64,12 @@ impl Allocation {
 
     pub(crate) fn end_birth(&mut self) {
         self.block.tracker.end_birth();
+    }
+
+    /// Whether that stream could use it with no wait, as far as is known without the driver.
+    #[inline]
+    pub(crate) fn is_clear_for(&mut self, follower: &Timeline) -> bool {
+        self.block.tracker.is_clear_for(Some(follower))
     }
 
     pub(crate) fn change_hands(&mut self) {

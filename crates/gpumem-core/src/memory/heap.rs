@@ -78,6 +78,11 @@ impl Heap {
         self.allocate_from(&self.staging, bytes, coarse, None)
     }
 
+    /// The same for callers that always ask for one small size.
+    pub(crate) fn small_staging(&self, bytes: usize) -> Result<Allocation> {
+        self.allocate_from(&self.staging, bytes, bytes, None)
+    }
+
     /// Pins a vector's elements where they are, and takes it on success.
     pub(crate) fn pin<T: Pod + Send + Sync>(&self, vec: &mut Vec<T>) -> Result<Allocation> {
         let (pool, bytes) = (&self.mapped, size_of_val(vec.as_slice()));

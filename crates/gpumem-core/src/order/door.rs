@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gpumem_sys::CUstream;
 
-use super::timeline::{Points, Timeline};
+use super::points::Points;
+use super::timeline::Timeline;
 use super::tracker::Access;
 use crate::context::Current;
 use crate::error::Result;
@@ -47,7 +48,7 @@ impl Operation<'_> {
     /// is enqueued at the bottom, with every tracker locked.
     fn pass(&mut self, unlocked: &[Access]) -> Result<u64> {
         let Some(first) = unlocked.first() else {
-            return self.timeline.append(self.accesses, &self.earlier, self.current, self.enqueue);
+            return self.timeline.append(self.accesses, &self.earlier.0, self.current, self.enqueue);
         };
         let count =
             unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count();

@@ -18,6 +18,7 @@ mod event;
 mod gate;
 #[cfg(test)]
 mod interleavings;
+mod points;
 mod timeline;
 mod tracker;
 mod uses;

@@ -9,10 +9,9 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpumem_sys::*;
-use smallvec::SmallVec;
 
 use super::access::Footprint;
 use super::event::{Event, confirmed};
@@ -72,10 +71,6 @@ pub(crate) struct Point {
     pub(crate) number: u64,
 }
 
-/// The latest of some operations on each timeline.
-#[derive(Debug, Default)]
-pub(crate) struct Points(pub(super) SmallVec<[Point; 2]>);
-
 impl Timeline {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -127,10 +122,16 @@ impl Timeline {
 
     /// Whether every operation submitted so far has finished.
     pub(crate) fn is_idle(&self) -> Result<bool> {
-        match self.wait_for_all(Patience::Poll) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
-            outcome => outcome.map(|()| true),
+        unless_busy(self.wait_for_all(Patience::Poll))
+    }
+
+    /// One poll of a wait that began at `since`, and that fails like a blocking one on a crowded card.
+    pub(super) fn has_finished(&self, number: u64, since: Instant) -> Result<bool> {
+        let has_finished = unless_busy(self.wait_for(number, Patience::Poll))?;
+        if !has_finished && self.waiter.get().is_none() && since.elapsed() > STARVED_AFTER {
+            self.context.occupants.check_room()?;
         }
+        Ok(has_finished)
     }
 
     pub(crate) fn wait_for(&self, number: u64, patience: Patience) -> Result<()> {
@@ -155,6 +156,13 @@ impl Timeline {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// The last operation's number. It gets an event, so that later work cannot delay it.
+    pub(super) fn mark_last(&self) -> Result<u64> {
+        let current = self.context.enter()?;
+        let number = self.queue.lock().submitted;
+        self.mark_for(number, &current, Patience::Forever).map(|_| number)
     }
 
     /// Asks the stream itself about an operation that has no event yet. A new event takes a moment
@@ -247,12 +255,12 @@ impl Timeline {
     pub(super) fn append(
         &self,
         uses: &[impl AsRef<Footprint>],
-        earlier: &Points,
+        earlier: &[Point],
         current: &Current,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<u64> {
         let mut queue = self.queue.lock();
-        let waits = if earlier.0.is_empty() {
+        let waits = if earlier.is_empty() {
             Vec::new()
         } else {
             Queue::marks_to_follow(&mut queue, earlier, current)?
@@ -279,6 +287,13 @@ impl Timeline {
     fn last_is_open(&self, queue: &Queue) -> bool {
         queue.marks.back().is_none_or(|mark| mark.number < queue.submitted)
             && !self.has_passed(queue.submitted)
+    }
+}
+
+fn unless_busy(poll: Result<()>) -> Result<bool> {
+    match poll {
+        Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
+        outcome => outcome.map(|()| true),
     }
 }
 
@@ -312,11 +327,11 @@ impl Queue {
     /// Lets go of the queue while it asks each other timeline. Each mark comes with that one's id.
     fn marks_to_follow(
         queue: &mut MutexGuard<Self>,
-        earlier: &Points,
+        earlier: &[Point],
         current: &Current,
     ) -> Result<Vec<(u64, Mark)>> {
         let mut marks = Vec::new();
-        for point in &earlier.0 {
+        for point in earlier {
             if !queue.has_waited_for(point) {
                 let mark = MutexGuard::unlocked(queue, || {
                     point.timeline.check_can_be_awaited()?;
@@ -336,33 +351,5 @@ impl Queue {
         self.waited_for.retain(|&(id, _)| id != timeline);
         self.waited_for.truncate(REMEMBERED_WAITS - 1);
         self.waited_for.push_front((timeline, number));
-    }
-}
-
-impl Point {
-    /// The timeline's last operation, with an event of its own so that later work cannot delay it.
-    pub(crate) fn tail_of(timeline: &Arc<Timeline>) -> Result<Self> {
-        let current = timeline.context.enter()?;
-        let number = timeline.queue.lock().submitted;
-        timeline.mark_for(number, &current, Patience::Forever)?;
-        Ok(Self { timeline: timeline.clone(), number })
-    }
-
-    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
-        self.timeline.check_can_be_awaited()?;
-        self.timeline.wait_for(self.number, patience)
-    }
-}
-
-impl Points {
-    pub(super) fn add(&mut self, timeline: &Arc<Timeline>, number: u64) {
-        match self.0.iter_mut().find(|point| Arc::ptr_eq(&point.timeline, timeline)) {
-            Some(point) => point.number = point.number.max(number),
-            None => self.0.push(Point { timeline: timeline.clone(), number }),
-        }
-    }
-
-    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
-        self.0.iter().try_for_each(|point| point.wait(patience))
     }
 }

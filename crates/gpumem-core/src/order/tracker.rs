@@ -9,11 +9,14 @@
 //! then reads `quiet`, while everybody else clears `quiet` and then reads `whole_lock`, so at least
 //! one of the two sees the other.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Instant;
 
 use super::access::{Claim, Footprint, Mode, WHOLE};
-use super::timeline::{Points, Timeline};
+use super::points::Points;
+use super::timeline::Timeline;
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -110,26 +113,42 @@ impl Tracker {
     }
 
     fn lock_when_clear(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
-        let mut state = loop {
-            self.context.check_usable()?;
-            let mut state = patience.lock(&self.state)?;
-            self.admit(&state, &claim, None)?;
-            let mut earlier = Points::default();
-            state.uses.find_conflicts(&claim, None, &mut earlier);
-            if earlier.0.is_empty() {
-                break state;
+        loop {
+            match self.lock_if_clear(claim.clone(), patience)? {
+                Break(lock) => return Ok(lock),
+                Continue(earlier) => earlier.wait(patience)?,
             }
-            drop(state);
-            earlier.wait(patience)?;
-        };
+        }
+    }
+
+    /// Like [`Self::lock`], as a future.
+    pub(crate) async fn lock_async(&self, claim: Claim) -> Result<HostLock<'_>> {
+        loop {
+            match self.lock_if_clear(claim.clone(), Patience::Forever)? {
+                Break(lock) => return Ok(lock),
+                Continue(earlier) => earlier.wait_async().await?,
+            }
+        }
+    }
+
+    /// Gives the lock, or else the operations that are in its way.
+    fn lock_if_clear(&self, claim: Claim, patience: Patience) -> Result<ControlFlow<HostLock<'_>, Points>> {
+        self.context.check_usable()?;
+        let mut state = patience.lock(&self.state)?;
+        self.admit(&state, &claim, None)?;
+        let mut earlier = Points::default();
+        state.uses.find_conflicts(&claim, None, &mut earlier);
+        if !earlier.0.is_empty() {
+            return Ok(Continue(earlier));
+        }
         state.other_locks.retain(|(flag, _)| flag.load(Acquire) != FREE);
         if let Some(lock) = self.take_whole_lock(&claim) {
             self.quiet.store(state.uses.is_empty() && state.other_locks.is_empty(), Release);
-            return Ok(lock);
+            return Ok(Break(lock));
         }
         let flag = Arc::new(Flag::new(claim.mode as u8));
         state.other_locks.push((flag.clone(), claim));
-        Ok(HostLock { tracker: self, own_flag: Some(flag) })
+        Ok(Break(HostLock { tracker: self, own_flag: Some(flag) }))
     }
 
     /// Whether, as far as is known without the driver, only `follower` has unfinished operations here.
@@ -139,19 +158,21 @@ impl Tracker {
 
     /// Waits for every operation.
     pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
-        let mut all = Points::default();
-        self.state.lock().uses.find_conflicts(&Claim { range: WHOLE, mode: Mode::Write }, None, &mut all);
+        let all = self.state.lock().uses.unfinished();
         all.wait(patience)
+    }
+
+    /// Whether every operation has finished, for a wait that began at `since`.
+    pub(crate) fn has_finished(&self, since: Instant) -> Result<bool> {
+        let Some(all) = self.state.try_lock().map(|mut state| state.uses.unfinished()) else {
+            return Ok(false);
+        };
+        all.have_finished(since)
     }
 
     /// Counts the operations so far as the allocation's birth.
     pub(crate) fn end_birth(&mut self) {
-        self.birth.0.clear();
-        self.state.get_mut().uses.find_conflicts(
-            &Claim { range: WHOLE, mode: Mode::Write },
-            None,
-            &mut self.birth,
-        );
+        self.birth = self.state.get_mut().uses.unfinished();
         if !self.birth.0.is_empty() {
             // Under a new id the next operation neither repeats nor covers these, so they keep an event.
             self.id = new_id();

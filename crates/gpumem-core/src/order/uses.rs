@@ -11,7 +11,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::access::{Claim, Mode, WHOLE};
-use super::timeline::{Points, Timeline};
+use super::points::Points;
+use super::timeline::Timeline;
 use crate::wait::Patience;
 
 /// Up to this many parts, or streams in one cell, are cheaper to visit than to ask the driver about.
@@ -65,6 +66,12 @@ impl Uses {
         cells
             .flat_map(|cell| &cell.0)
             .all(|entry| entry.is_on(follower) || entry.timeline.has_passed(entry.used))
+    }
+
+    pub(super) fn unfinished(&mut self) -> Points {
+        let mut all = Points::default();
+        self.find_conflicts(&Claim { range: WHOLE, mode: Mode::Write }, None, &mut all);
+        all
     }
 
     /// Adds the unfinished operations that conflict with `claim`, apart from those on `own`.

@@ -7,7 +7,12 @@ mod checked;
 #[cfg(not(test))]
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
+#[cfg(not(test))]
+pub(crate) use std::thread;
+
 #[cfg(test)]
 pub(crate) use checked::{AtomicBool, AtomicU8, AtomicU64, Mutex, MutexGuard, switch};
 #[cfg(not(test))]
 pub(crate) use parking_lot::{Mutex, MutexGuard};
+#[cfg(test)]
+pub(crate) use shuttle::thread;

@@ -37,37 +37,62 @@ impl Transfers {
         mode: Mode,
         patience: Patience,
     ) -> Result<HostBytes<'a>> {
-        if region.host().is_some() {
-            HostBytes::in_place(region, mode, patience)
-        } else {
-            self.staged_view(region, mode, patience)
-        }
+        let lock = region.lock(mode, patience)?;
+        let (staged, arrival) = self.stage(region, &lock)?;
+        arrival.map_or(Ok(()), |arrival| arrival.wait(Patience::Forever))?;
+        Ok(HostBytes::new(region, mode, staged, lock))
     }
 
-    fn staged_view<'a>(
+    pub(crate) async fn host_view_async<'a>(
+        &'a self,
+        region: Region<'a>,
+        mode: Mode,
+    ) -> Result<HostBytes<'a>> {
+        let lock = region.tracker().lock_async(region.claim(mode)).await?;
+        let (staged, arrival) = self.stage(region, &lock)?;
+        if let Some(arrival) = arrival {
+            arrival.wait_async().await?;
+        }
+        Ok(HostBytes::new(region, mode, staged, lock))
+    }
+
+    /// Starts a pinned copy of a locked region, unless the host can see it in place.
+    fn stage<'a>(
         &'a self,
         original: Region<'a>,
-        mode: Mode,
-        patience: Patience,
-    ) -> Result<HostBytes<'a>> {
-        let lock = original.lock(mode, patience)?;
-        let staged = Staged { transfers: self, original, copy: self.heap.staging(original.len())? };
-        let copy = staged.copy.region();
-        if !copy.is_empty() {
-            let side = self.side_streams.lease()?;
-            side.wait_for(copy::enqueue(&side, original, copy, Some(&lock))?, Patience::Forever)?;
+        lock: &HostLock,
+    ) -> Result<(Option<Box<Staged<'a>>>, Option<Point>)> {
+        if original.host().is_some() {
+            return Ok((None, None));
         }
-        let bytes = NonNull::slice_from_raw_parts(copy.host().expect("staging is host memory"), copy.len());
-        Ok(HostBytes { bytes, mode, staged: Some(Box::new(staged)), lock })
+        let staged = Box::new(Staged { transfers: self, original, copy: self.heap.staging(original.len())? });
+        let arrival = self.copy_aside(original, staged.copy.region(), lock)?;
+        Ok((Some(staged), arrival))
+    }
+
+    fn copy_aside(&self, from: Region, to: Region, lock: &HostLock) -> Result<Option<Point>> {
+        if from.is_empty() {
+            return Ok(None);
+        }
+        self.context.check_usable()?;
+        let side = self.side_streams.lease()?;
+        Ok(Some(Point { timeline: side.clone(), number: copy::enqueue(&side, from, to, Some(lock))? }))
     }
 }
 
 impl<'a> HostBytes<'a> {
+    /// The staged copy, if any, has arrived.
+    #[inline]
+    fn new(region: Region<'a>, mode: Mode, staged: Option<Box<Staged<'a>>>, lock: HostLock<'a>) -> Self {
+        let first = staged.as_ref().map_or(region, |staged| staged.copy.region()).host();
+        let bytes = NonNull::slice_from_raw_parts(first.expect("the host can see it"), region.len());
+        Self { bytes, mode, staged, lock }
+    }
+
     /// A view of mapped or managed memory.
     #[inline]
-    pub(super) fn in_place(region: Region<'a>, mode: Mode, patience: Patience) -> Result<Self> {
-        let bytes = NonNull::slice_from_raw_parts(region.host().expect("the host can see it"), region.len());
-        Ok(Self { bytes, mode, staged: None, lock: region.lock(mode, patience)? })
+    pub(crate) fn in_place(region: Region<'a>, mode: Mode, patience: Patience) -> Result<Self> {
+        Ok(Self::new(region, mode, None, region.lock(mode, patience)?))
     }
 
     /// A view of a whole, idle allocation of mapped or managed memory. It has no way to fail, which
@@ -112,14 +137,8 @@ impl<'a> HostBytes<'a> {
 
     /// Enqueues the copy while the range is still locked, so that whoever comes next follows it.
     fn start_write_back(&mut self) -> Result<Option<Point>> {
-        let Some(staged) = self.staged.take() else { return Ok(None) };
-        if self.mode == Mode::Read || staged.original.is_empty() {
-            return Ok(None);
-        }
-        staged.transfers.context.check_usable()?;
-        let side = staged.transfers.side_streams.lease()?;
-        let number = copy::enqueue(&side, staged.copy.region(), staged.original, Some(&self.lock))?;
-        Ok(Some(Point { timeline: side.clone(), number }))
+        let Some(staged) = self.staged.take().filter(|_| self.mode == Mode::Write) else { return Ok(None) };
+        staged.transfers.copy_aside(staged.copy.region(), staged.original, &self.lock)
     }
 
     #[cold]

@@ -5,6 +5,7 @@ mod download;
 mod fill;
 mod host_view;
 mod peek;
+mod post;
 mod side;
 mod upload;
 mod workers;

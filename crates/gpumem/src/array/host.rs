@@ -99,6 +99,15 @@ impl<T: Element> Slice<T> {
         HostView::new((self.buffer(), self.span), Patience::at_most(timeout))
     }
 
+    /// Like [`host`](Self::host), as a future for any executor. Device memory's copy is awaited too.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn host_async(&self) -> Result<HostView<'_, T>> {
+        let bytes = self.buffer().host_view_async(self.span.bytes(), Mode::Read).await;
+        Ok(HostView { bytes: bytes.doing("taking a host view")?, elements: PhantomData })
+    }
+
     /// Waits for the operations that read or write these elements, and lets the host change them.
     ///
     /// # Errors
@@ -122,6 +131,15 @@ impl<T: Element> Slice<T> {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn host_mut_timeout(&mut self, timeout: Duration) -> Result<HostViewMut<'_, T>> {
         HostViewMut::new((self.buffer(), self.span), Patience::at_most(timeout))
+    }
+
+    /// Like [`host_mut`](Self::host_mut), as a future for any executor.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn host_mut_async(&mut self) -> Result<HostViewMut<'_, T>> {
+        let bytes = self.buffer().host_view_async(self.span.bytes(), Mode::Write).await;
+        Ok(HostViewMut { bytes: bytes.doing("taking a host view")?, elements: PhantomData })
     }
 }
 

@@ -6,7 +6,8 @@ use bytemuck::Pod;
 use gpumem_core::{Argument, Mode};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
-use crate::live::{FromHost, KernelEnd, Live, LiveArray, LiveValue, Output, Publisher, ToHost};
+use crate::live::{FromHost, KernelEnd, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost};
+use crate::reply::ReplyTo;
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
 #[derive(Debug)]
@@ -17,8 +18,7 @@ pub struct In<T>(PhantomData<T>);
 pub struct InOut<T>(PhantomData<T>);
 
 /// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
-/// or one from [`live`](crate::live).
-/// This trait is sealed.
+/// [`ReplyTo`], or one from [`live`](crate::live). This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
 
@@ -32,7 +32,8 @@ pub trait Arg<P>: sealed::Arg<P> {}
 impl<P, A: sealed::Arg<P>> Arg<P> for A {}
 
 /// What can be passed to a [`RawKernel`](crate::RawKernel): a `Pod` by value, `&array` as a pointer
-/// that is only read, or `&mut array` as one that may be written. Views work too. This trait is sealed.
+/// that is only read, or `&mut array` as one that may be written. Views work too, and so does a
+/// [`ReplyTo`]. This trait is sealed.
 pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
@@ -124,4 +125,37 @@ live_ends! {
     FromHost of 4 words, T: Element, from FromHost<T>;
     Output of 8 words, T: Element, from Output<T>;
     Publisher of 11 words, T: Element, from Publisher<T>;
+}
+
+impl<Q: Element, A: Element> sealed::Param for Requests<Q, A> {
+    const SIZE: usize = size_of::<[u64; 8]>();
+    const IS_LIVE: bool = true;
+}
+
+impl<Q: Element, A: Element> sealed::Arg<Self> for Requests<Q, A> {
+    fn typed(&self) -> Argument<'_> {
+        self.end.argument()
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        Some(&self.end)
+    }
+}
+
+impl<T: Element> sealed::Param for ReplyTo<T> {
+    const SIZE: usize = size_of::<[u64; 2]>();
+}
+
+impl<T: Element> sealed::Arg<Self> for ReplyTo<T> {
+    #[inline]
+    fn typed(&self) -> Argument<'_> {
+        self.argument()
+    }
+}
+
+impl<T: Element> sealed::RawArg for ReplyTo<T> {
+    #[inline]
+    fn raw(&self) -> Argument<'_> {
+        self.argument()
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use gpumem_core::{Arguments, Dims, Doing, Function, Result, Shape};
+use gpumem_core::{Arguments, Dims, Doing, Function, Residency, Result, Shape};
 
 use super::tuples::{Args, RawArgs, Signature};
 use crate::live::Running;
@@ -70,12 +70,25 @@ impl<S: Signature> Kernel<S> {
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`Busy`](crate::ErrorKind::Busy) if another
     /// such kernel has one of its arguments.
     pub fn spawn(&self, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<Running> {
-        let (function, shape) = (&self.function, shape.into());
+        self.spawn_as(Residency::Optional, shape.into(), arguments)
+    }
+
+    pub(crate) fn spawn_as(
+        &self,
+        residency: Residency,
+        shape: Shape,
+        arguments: impl Args<S>,
+    ) -> Result<Running> {
+        let function = &self.function;
         Running::start(&arguments.live_ends(), |shared| {
             // SAFETY: the promise that made this handle covers every launch that it admits.
-            arguments.with_typed(|arguments| unsafe { function.spawn(&shape, arguments, shared) })
+            arguments.with_typed(|arguments| unsafe { function.spawn(&shape, residency, arguments, shared) })
         })
         .doing_with(|| format!("spawning `{}`", function.name()))
+    }
+
+    pub(crate) fn function(&self) -> &Function {
+        &self.function
     }
 
     /// Admits only blocks of this shape from now on, and uses it where a launch names none.
@@ -128,7 +141,8 @@ impl RawKernel {
         let shape = shape.into();
         Running::start(&[], |shared| {
             // SAFETY: the caller's promise.
-            arguments.with_raw(|arguments| unsafe { self.0.spawn(&shape, arguments, shared) })
+            arguments
+                .with_raw(|arguments| unsafe { self.0.spawn(&shape, Residency::Optional, arguments, shared) })
         })
         .doing_with(|| format!("spawning `{}`", self.0.name()))
     }

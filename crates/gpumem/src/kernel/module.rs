@@ -72,7 +72,8 @@ impl Module {
     /// # Safety
     /// - Each parameter and element type has the same layout in the kernel as in `S`.
     /// - The kernel never writes an [`In`](crate::In), and keeps no pointer to an argument.
-    /// - It keeps the rules that the header gives for each [`live`](crate::live) parameter.
+    /// - It keeps the rules that the header gives for a [`ReplyTo`](crate::ReplyTo) and for each
+    ///   [`live`](crate::live) parameter.
     /// - It stays inside its arguments and its module's variables, for all lengths, scalars and
     ///   shapes that the handle admits. Indexing with `[]` sees to the first. If the kernel needs a
     ///   certain block or shared memory, call [`fix_block`](Kernel::fix_block) and

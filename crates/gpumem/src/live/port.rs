@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use gpumem_core::{Buffer, ErrorKind, Launch, Patience, Result};
+use gpumem_core::{Buffer, Device, ErrorKind, Launch, Patience, Result};
 
 use crate::array::{DeviceArray, MappedArray};
 use crate::stream::Stream;
@@ -78,7 +78,12 @@ impl Port {
     /// Fails after a fault or a fork. A forked child has none of the mapped memory.
     #[inline]
     pub(super) fn check_usable(&self) -> Result<()> {
-        self.mapped.shared_buffer().device().check_usable()
+        self.device().check_usable()
+    }
+
+    #[inline]
+    pub(super) fn device(&self) -> &Device {
+        self.mapped.shared_buffer().device()
     }
 
     #[inline]
@@ -129,16 +134,17 @@ impl Port {
 
     /// Waits until `look` finds something, or gives `None` once the kernel has ended without it.
     pub(super) fn watch<T>(&self, patience: Patience, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
-        self.check_usable()?;
-        let has_ended = || {
-            let phase = self.phase().clone();
-            match phase {
-                Phase::Unlaunched | Phase::Launching => self.check_usable().map(|()| false),
-                Phase::Launched(launch) => launch.has_ended(),
-                Phase::Unused => Ok(true),
-            }
-        };
-        Launch::watch(patience, has_ended, look)
+        self.device().watch(patience, || self.has_ended(), look)
+    }
+
+    /// Whether its kernel has ended, or will never be launched.
+    pub(super) fn has_ended(&self) -> Result<bool> {
+        let phase = self.phase().clone();
+        match phase {
+            Phase::Unlaunched | Phase::Launching => self.check_usable().map(|()| false),
+            Phase::Launched(launch) => launch.has_ended(),
+            Phase::Unused => Ok(true),
+        }
     }
 
     /// Reserves it for a launch. One that it has served before must be over.

@@ -14,7 +14,14 @@ use crate::stream::Stream;
 /// A tag has 32 bits of the position, above those of the slot.
 const MOST_RECORDS: usize = 1 << 30;
 
-#[derive(Debug)]
+/// The words of a ring, as its reader sees them.
+#[derive(Clone, Copy)]
+pub(crate) struct Slots<'a> {
+    pub(crate) words: &'a [AtomicU64],
+    pub(crate) log_capacity: u32,
+}
+
+#[derive(Debug, Clone)]
 pub(super) struct Ring<T> {
     pub(super) port: Arc<Port>,
     log_capacity: u32,
@@ -57,33 +64,9 @@ impl<T: Element> Ring<T> {
         &self.port.own_words()[(row << self.log_capacity) + (position & (self.capacity() - 1)) as usize]
     }
 
-    /// Takes the records from this position on that have wholly arrived, up to the end of the lap, and
-    /// says how many.
     #[inline]
-    pub(super) fn take(&self, position: u64, to: &mut [T]) -> usize {
-        let (capacity, tag) = (self.capacity() as usize, tag(position, self.log_capacity));
-        let first = position as usize & (capacity - 1);
-        let (words, mut whole) = (self.port.own_words(), to.len().min(capacity - first));
-        // Row by row, so that the processor sees one stream of loads at a time.
-        for row in 0..Self::WORDS {
-            let pairs = words[row * capacity + first..][..whole].iter().zip(&mut *to);
-            let arrived = pairs.map_while(|(word, record)| {
-                let half = u32::try_from(word.load(Ordering::Relaxed) ^ tag).ok()?;
-                let bytes = bytemuck::bytes_of_mut(record).chunks_mut(4).nth(row)?;
-                bytes.copy_from_slice(&half.to_le_bytes()[..bytes.len()]);
-                Some(())
-            });
-            whole = arrived.count();
-        }
-        std::sync::atomic::fence(Ordering::Acquire);
-        whole
-    }
-
-    /// The record at this position, once all of it has arrived.
-    #[inline]
-    pub(super) fn take_one(&self, position: u64) -> Option<T> {
-        let mut record = [T::zeroed()];
-        (self.take(position, &mut record) == 1).then_some(record[0])
+    pub(super) fn slots(&self) -> Slots<'_> {
+        Slots { words: self.port.own_words(), log_capacity: self.log_capacity }
     }
 
     /// Writes a record into a slot whose last one has a receipt.
@@ -101,6 +84,37 @@ impl<T: Element> Ring<T> {
     #[inline]
     pub(super) fn has_receipt(&self, position: u64) -> bool {
         self.word(position, Self::WORDS).load(Ordering::Acquire) == tag(position, self.log_capacity)
+    }
+}
+
+impl Slots<'_> {
+    /// Takes the records from this position on that have wholly arrived, up to the end of the lap, and
+    /// says how many.
+    #[inline]
+    pub(super) fn take<T: Element>(self, position: u64, to: &mut [T]) -> usize {
+        let (capacity, tag) = (1_usize << self.log_capacity, tag(position, self.log_capacity));
+        let first = position as usize & (capacity - 1);
+        let (words, mut whole) = (self.words, to.len().min(capacity - first));
+        // Row by row, so that the processor sees one stream of loads at a time.
+        for row in 0..Ring::<T>::WORDS {
+            let pairs = words[row * capacity + first..][..whole].iter().zip(&mut *to);
+            let arrived = pairs.map_while(|(word, record)| {
+                let half = u32::try_from(word.load(Ordering::Relaxed) ^ tag).ok()?;
+                let bytes = bytemuck::bytes_of_mut(record).chunks_mut(4).nth(row)?;
+                bytes.copy_from_slice(&half.to_le_bytes()[..bytes.len()]);
+                Some(())
+            });
+            whole = arrived.count();
+        }
+        std::sync::atomic::fence(Ordering::Acquire);
+        whole
+    }
+
+    /// The record at this position, once all of it has arrived.
+    #[inline]
+    pub(crate) fn take_one<T: Element>(self, position: u64) -> Option<T> {
+        let mut record = [T::zeroed()];
+        (self.take(position, &mut record) == 1).then_some(record[0])
     }
 }
 

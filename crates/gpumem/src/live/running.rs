@@ -96,6 +96,14 @@ impl Running {
         self.launch.wait(Patience::Forever).doing("joining a kernel")
     }
 
+    /// Like [`join`](Self::join), as a future.
+    ///
+    /// # Errors
+    /// The same.
+    pub async fn join_async(self) -> Result<()> {
+        self.launch.wait_async().await.doing("joining a kernel")
+    }
+
     /// Waits for the kernel to end, for at most `timeout`.
     ///
     /// # Errors

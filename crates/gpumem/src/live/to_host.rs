@@ -87,7 +87,7 @@ impl<T: Element> Receiver<T> {
         let Some((first, rest)) = to.split_first_mut() else { return Ok(0) };
         let Some(record) = self.recv()? else { return Ok(0) };
         *first = record;
-        let more = self.ring.take(self.next, rest);
+        let more = self.ring.slots().take(self.next, rest);
         self.next = self.next.wrapping_add(more as u64);
         self.make_room();
         Ok(1 + more)
@@ -106,7 +106,7 @@ impl<T: Element> Receiver<T> {
 
     #[inline]
     pub(super) fn take_next(&mut self) -> Option<T> {
-        self.ring.take_one(self.next).inspect(|_| self.next = self.next.wrapping_add(1))
+        self.ring.slots().take_one(self.next).inspect(|_| self.next = self.next.wrapping_add(1))
     }
 
     #[inline]
@@ -124,7 +124,7 @@ impl<T: Element> Receiver<T> {
             let look = || {
                 // The ring cannot move past a late sender's hole, so the others must not wait for it to.
                 let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
-                self.ring.take_one(self.next)
+                self.ring.slots().take_one::<T>(self.next)
             };
             if self.ring.port.watch(patience, look)?.is_some() {
                 return Ok(self.take_next());

@@ -6,6 +6,7 @@ mod binaries;
 mod compiling;
 mod conformance;
 mod copies;
+mod decide;
 mod faults;
 mod globals;
 mod kernels;

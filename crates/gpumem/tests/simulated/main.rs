@@ -3,6 +3,7 @@
 mod catches;
 mod choosing;
 mod costs;
+mod decide;
 mod failures;
 #[cfg(target_os = "linux")]
 mod loading;

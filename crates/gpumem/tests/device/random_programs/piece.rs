@@ -95,6 +95,17 @@ impl Piece<'_> {
         self.note_write(outcome, None, first..)
     }
 
+    /// It has at most one element.
+    pub fn fetch(&self, stream: &Stream, wait: bool) -> Checked {
+        let [expected] = *self.model else { return Ok(()) };
+        if let Some(reply) =
+            unless_locked(self.view.fetch(stream, 0), self.is_locked(false))?.filter(|_| wait)
+        {
+            prop_assert_eq!(reply.wait()?, [expected], "at {}", self.start);
+        }
+        Ok(())
+    }
+
     pub fn download(&self) -> Checked {
         if let Some(values) = unless_locked(self.view.to_vec(), self.is_locked(false))? {
             prop_assert_eq!(&values, &*self.model, "in {:?}", self.range());

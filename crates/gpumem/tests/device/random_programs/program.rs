@@ -77,6 +77,12 @@ pub enum Action {
     Download {
         from: Place,
     },
+    /// Fetches the first element, and waits for it or else abandons it.
+    Fetch {
+        from: Place,
+        stream: usize,
+        wait: bool,
+    },
     FillHalves {
         of: Place,
         streams: [usize; 2],
@@ -175,6 +181,7 @@ fn action() -> impl Strategy<Value = Action> {
         18 => action!(Launch { from: place(), to: place(), stream: stream(), k: value(), times: 1..4_u32 }),
         6 => action!(Upload { to: place(), stream: stream(), first: value() }),
         4 => action!(Download { from: place() }),
+        4 => action!(Fetch { from: place(), stream: stream(), wait: any::<bool>() }),
         4 => action!(FillHalves { of: place(), streams: [stream(), stream()], value: value() }),
         4 => action!(CopyHalf { of: place(), stream: stream(), backwards: any::<bool>() }),
         4 => action!(FanOut { from: place(), to: place(), streams: [stream(), stream(), stream()], k: value() }),

@@ -43,6 +43,7 @@ impl World {
             | Action::CopyHalf { .. }
             | Action::FanOut { .. } => false,
             Action::FromSlice { memory, .. } => memory == Memory::Device,
+            Action::Fetch { wait, .. } => wait,
             Action::Upload { to, .. } => self.arrays.is_on_card(to),
             Action::HostView { of, poll, .. } => !poll || self.arrays.is_on_card(of),
             Action::Pin { .. }
@@ -78,6 +79,9 @@ impl World {
             }),
             Action::Upload { to, stream, first } => arrays.with(to, |mut to| to.upload(&all[stream], first)),
             Action::Download { from } => arrays.with(from, |from| from.download()),
+            Action::Fetch { from, stream, wait } => {
+                arrays.with(from, |mut from| from.first(from.len().min(1))?.fetch(&all[stream], wait))
+            }
             Action::FillHalves { of, streams: [first, second], value } => arrays.with(of, |mut both| {
                 let (mut front, mut back) = both.split_at(both.len() / 2)?;
                 front.fill(&all[first], value)?;

@@ -1,4 +1,4 @@
-//! The one way to wait: spin, then yield, then sleep.
+//! Waiting on the caller's thread.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,6 +12,8 @@ const YIELD: Duration = Duration::from_millis(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// A lock that is held for longer than this is held by a launch whose stream is full.
 const LOCK_GRACE: Duration = Duration::from_millis(50);
+/// How often a wait for memory also asks whether the kernel is still there.
+pub(super) const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
 
 /// How long a call may wait for the GPU.
 #[derive(Debug, Clone, Copy)]
@@ -58,16 +60,60 @@ impl Patience {
                 Self::Until(deadline) if now >= deadline => return Err(ErrorKind::TimedOut.into()),
                 _ => {}
             }
-            let waited = now - *started.get_or_insert(now);
-            if waited < SPIN {
-                std::hint::spin_loop();
-            } else if waited < YIELD {
-                thread::yield_now();
-            } else {
-                thread::sleep(LONGEST_SLEEP.min(waited / 256));
-            }
+            pause(now - *started.get_or_insert(now), thread::sleep);
         }
         Ok(())
+    }
+
+    /// Waits until `look` finds something in memory, or gives `None` once the kernel has ended without it.
+    ///
+    /// Asking about the kernel costs an event, so a prompt answer is spared that unless `must_ask`.
+    pub(crate) fn watch<T>(
+        self,
+        must_ask: bool,
+        mut has_ended: impl FnMut() -> Result<bool>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Result<Option<T>> {
+        let (mut found, mut ask_at) = (None, None);
+        self.wait(|| {
+            found = look();
+            if found.is_some() {
+                return Ok(true);
+            }
+            let now = Instant::now();
+            let first = || {
+                if must_ask || self.ends_by(now + 2 * LOOK_AT_STREAM) { now } else { now + LOOK_AT_STREAM }
+            };
+            if now < *ask_at.get_or_insert_with(first) {
+                return Ok(false);
+            }
+            let ended = has_ended()?;
+            ask_at = Some(Instant::now() + LOOK_AT_STREAM);
+            // Its last stores may have come between the two looks.
+            found = if ended { look() } else { None };
+            Ok(ended)
+        })?;
+        Ok(found)
+    }
+
+    fn ends_by(self, moment: Instant) -> bool {
+        match self {
+            Self::Poll => true,
+            Self::Until(deadline) => deadline <= moment,
+            Self::Forever => false,
+        }
+    }
+}
+
+/// Passes the time between two looks.
+#[inline]
+pub(super) fn pause(waited: Duration, sleep: impl FnOnce(Duration)) {
+    if waited < SPIN {
+        std::hint::spin_loop();
+    } else if waited < YIELD {
+        thread::yield_now();
+    } else {
+        sleep(LONGEST_SLEEP.min(waited / 256));
     }
 }
 

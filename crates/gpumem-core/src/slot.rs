@@ -1,0 +1,143 @@
+//! Small pieces of mapped memory for one message each, which a stream reuses without a wait.
+//!
+//! Each use of a slot has a higher number, with which its message is tagged. A slot is reused only if
+//! its last kernel has ended or is on the same stream. So a late message may arrive, but before the next
+//! one and under its old number.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::memory::{Allocation, Region};
+use crate::order::{Mode, Timeline};
+use crate::transfer::HostBytes;
+use crate::wait::Patience;
+
+/// The 8-byte words in a slot.
+pub const SLOT_WORDS: usize = 64;
+/// Any more go back to the heap.
+const MOST_SPARE: usize = 1024;
+
+/// One stream's spare slots.
+#[derive(Debug)]
+pub(crate) struct Slots {
+    device: Device,
+    spare: Mutex<Vec<Arc<Slot>>>,
+}
+
+/// A slot in one of its uses.
+#[derive(Debug)]
+pub struct Slot {
+    allocation: Allocation,
+    number: u32,
+    taken_at: Instant,
+    is_sealed: AtomicBool,
+}
+
+/// The reader's hold on a slot, which gives it back when dropped.
+#[derive(Debug)]
+pub struct SlotLease {
+    /// `None` only while it is dropped.
+    slot: Option<Arc<Slot>>,
+    home: Arc<Slots>,
+}
+
+impl Slots {
+    pub(crate) fn new(device: &Device) -> Arc<Self> {
+        Arc::new(Self { device: device.clone(), spare: Mutex::default() })
+    }
+
+    #[inline]
+    pub(crate) fn lease(self: &Arc<Self>, timeline: &Timeline) -> Result<SlotLease> {
+        self.device.check_usable()?;
+        let spare = self.spare.lock().pop();
+        let slot = spare.and_then(|slot| Slot::renew(slot, timeline)).map_or_else(|| self.make(), Ok)?;
+        Ok(SlotLease { slot: Some(slot), home: self.clone() })
+    }
+
+    #[cold]
+    fn make(&self) -> Result<Arc<Slot>> {
+        let allocation = self.device.0.heap.small_staging(SLOT_WORDS * 8)?;
+        HostBytes::in_place(allocation.region(), Mode::Write, Patience::Forever)?.get_mut().fill(0);
+        Ok(Arc::new(Slot { allocation, number: 1, taken_at: Instant::now(), is_sealed: false.into() }))
+    }
+}
+
+impl Slot {
+    #[inline]
+    fn renew(mut shared: Arc<Self>, timeline: &Timeline) -> Option<Arc<Self>> {
+        let slot = Arc::get_mut(&mut shared)?;
+        slot.number = slot.number.checked_add(1)?;
+        (slot.taken_at, slot.is_sealed) = (Instant::now(), false.into());
+        slot.allocation.is_clear_for(timeline).then_some(shared)
+    }
+
+    /// The number of this use. No word has it in its high half until a kernel puts it there.
+    #[inline]
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// When this use began.
+    #[inline]
+    pub fn taken_at(&self) -> Instant {
+        self.taken_at
+    }
+
+    /// Its memory, for a launch to write.
+    #[inline]
+    pub fn region(&self) -> Region<'_> {
+        self.allocation.region()
+    }
+
+    /// Its memory, for the host to read. A forked child has none of it, so check the device first.
+    #[inline]
+    pub fn words(&self) -> &[AtomicU64] {
+        let first = self.region().host().expect("staging is host memory");
+        // SAFETY: the memory is ours, aligned and that long, and the host now uses it only as atomics.
+        unsafe { std::slice::from_raw_parts(first.as_ptr().cast(), SLOT_WORDS) }
+    }
+
+    /// Says that no more launches will write it in this use.
+    #[inline]
+    pub fn seal(&self) {
+        self.is_sealed.store(true, Ordering::Release);
+    }
+
+    /// Whether it is sealed, and its launches have ended.
+    pub fn is_final(&self) -> Result<bool> {
+        let tracker = self.region().tracker();
+        tracker.context.check_usable()?;
+        Ok(self.is_sealed.load(Ordering::Acquire) && tracker.has_finished(self.taken_at)?)
+    }
+}
+
+impl SlotLease {
+    /// The slot.
+    #[inline]
+    pub fn slot(&self) -> &Arc<Slot> {
+        self.slot.as_ref().expect("it is not being dropped")
+    }
+
+    /// Its device.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.home.device
+    }
+}
+
+impl Drop for SlotLease {
+    #[inline]
+    fn drop(&mut self) {
+        if self.device().check_usable().is_ok() {
+            let mut spare = self.home.spare.lock();
+            if spare.len() < MOST_SPARE {
+                spare.extend(self.slot.take());
+            }
+        }
+    }
+}

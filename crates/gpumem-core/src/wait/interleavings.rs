@@ -1,0 +1,69 @@
+//! The watcher under shuttle, which reports a lost wake-up as a deadlock.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Waker};
+
+use shuttle::future::block_on;
+
+use super::Watcher;
+use crate::error::{ErrorKind, Result};
+use crate::sync::{AtomicBool, thread};
+
+const SCHEDULES: usize = 2000;
+
+/// A condition that another thread makes true at some point.
+fn soon() -> impl Fn() -> Result<bool> + Clone + Send + Sync + 'static {
+    let flag = Arc::new(AtomicBool::new(false));
+    let own = flag.clone();
+    thread::spawn(move || own.store(true, SeqCst));
+    move || Ok(flag.load(SeqCst))
+}
+
+#[test]
+fn every_future_is_woken_however_often_the_thread_parks() {
+    let scene = || {
+        let watcher = Arc::new(Watcher::new());
+        let tasks = [watcher.clone(), watcher]
+            .map(|watcher| thread::spawn(move || (0..2).try_for_each(|_| block_on(watcher.until(soon())))));
+        assert!(tasks.into_iter().all(|task| task.join().unwrap().is_ok()));
+    };
+    shuttle::check_random(scene, SCHEDULES);
+}
+
+#[test]
+fn a_future_wakes_the_task_that_polled_it_last() {
+    let scene = || {
+        let watcher = Watcher::new();
+        let mut future = pin!(watcher.until(soon()));
+        if future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            assert!(block_on(future).is_ok());
+        }
+    };
+    shuttle::check_random(scene, SCHEDULES);
+}
+
+#[test]
+fn a_failure_wakes_its_future() {
+    let scene = || {
+        let (watcher, has_failed) = (Watcher::new(), soon());
+        let is_done = move || if has_failed()? { Err(ErrorKind::KernelEnded.into()) } else { Ok(false) };
+        assert!(block_on(watcher.until(is_done)).is_err());
+    };
+    shuttle::check_random(scene, SCHEDULES);
+}
+
+#[test]
+fn a_dropped_alarm_holds_nothing_after_the_round() {
+    let scene = || {
+        let (watcher, held) = (Watcher::new(), Arc::new(AtomicBool::new(false)));
+        let own = held.clone();
+        let alarm = watcher.alarm(Waker::noop(), move |_| own.load(SeqCst));
+        assert!(block_on(watcher.until(soon())).is_ok());
+        drop(alarm);
+        watcher.finish_round();
+        assert_eq!(Arc::strong_count(&held), 1);
+    };
+    shuttle::check_random(scene, SCHEDULES);
+}

@@ -1,0 +1,146 @@
+//! Wakes futures, on any executor. The card cannot: a store to memory raises no interrupt, and a host
+//! function in a stream would make that stream wait for the host.
+//!
+//! Invariant: a probe that has become true stays true until its future is polled, and the thread parks
+//! only with no alarm left to watch. Whoever adds one unparks it afterwards, so no wake-up is lost.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Poll, Waker};
+use std::time::Instant;
+
+use super::patience::{LOOK_AT_STREAM, pause};
+use crate::error::{ErrorKind, Result};
+use crate::sync::{AtomicBool, Mutex, thread};
+
+/// One device's thread, which starts with the first alarm and ends when this is dropped.
+#[derive(Debug)]
+pub(crate) struct Watcher(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    added: Mutex<Vec<Weak<Watch>>>,
+    /// Set under `added`.
+    thread: OnceLock<thread::Thread>,
+    /// Held while the thread has a probe, and so perhaps the last handle to a stream or an array.
+    round: Mutex<()>,
+    is_closed: AtomicBool,
+}
+
+struct Watch {
+    /// Its argument says whether it is time to ask the driver, and not only to look at memory.
+    probe: Box<dyn Fn(bool) -> bool + Send + Sync>,
+    waker: Waker,
+}
+
+/// Wakes a task once. Dropping it calls that off, and takes no lock.
+#[must_use]
+pub struct Alarm {
+    _watch: Arc<Watch>,
+}
+
+/// Turns a poll's outcome into a future's: if the GPU is still at work, that is pending with a new alarm.
+pub fn pending_if_busy<T>(
+    poll: Result<T>,
+    alarm: &mut Option<Alarm>,
+    set: impl FnOnce() -> Alarm,
+) -> Poll<Result<T>> {
+    let is_busy = poll.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy { kernel: None }));
+    *alarm = is_busy.then(set);
+    if is_busy { Poll::Pending } else { Poll::Ready(poll) }
+}
+
+impl Watcher {
+    pub(crate) fn new() -> Self {
+        let (added, thread, round) = Default::default();
+        Self(Arc::new(Shared { added, thread, round, is_closed: false.into() }))
+    }
+
+    pub(crate) fn alarm(&self, waker: &Waker, probe: impl Fn(bool) -> bool + Send + Sync + 'static) -> Alarm {
+        let watch = Arc::new(Watch { probe: Box::new(probe), waker: waker.clone() });
+        match self.add(&watch) {
+            Ok(thread) => thread.unpark(),
+            // With no thread to be had, the executor does the polling.
+            Err(_) => waker.wake_by_ref(),
+        }
+        Alarm { _watch: watch }
+    }
+
+    fn add(&self, watch: &Arc<Watch>) -> std::io::Result<&thread::Thread> {
+        let mut added = self.0.added.lock();
+        if self.0.thread.get().is_none() {
+            let shared = self.0.clone();
+            let started = thread::Builder::new().name("gpumem-watcher".into()).spawn(move || shared.run())?;
+            self.0.thread.get_or_init(|| started.thread().clone());
+        }
+        added.push(Arc::downgrade(watch));
+        Ok(self.0.thread.wait())
+    }
+
+    /// Waits until `is_done` is true or fails.
+    pub(crate) async fn until(
+        &self,
+        is_done: impl Fn() -> Result<bool> + Clone + Send + Sync + 'static,
+    ) -> Result<()> {
+        let mut alarm = None;
+        std::future::poll_fn(move |task| match is_done() {
+            Ok(false) => {
+                let is_done = is_done.clone();
+                alarm.replace(self.alarm(task.waker(), move |_| is_done().unwrap_or(true)));
+                Poll::Pending
+            }
+            outcome => Poll::Ready(outcome.map(drop)),
+        })
+        .await
+    }
+
+    /// Waits until the thread has let go of the alarms that have been dropped so far.
+    pub(crate) fn finish_round(&self) {
+        drop(self.0.round.lock());
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.0.is_closed.store(true, Release);
+        self.0.thread.get().inspect(|thread| thread.unpark());
+    }
+}
+
+impl Shared {
+    fn run(&self) {
+        let (mut watches, mut newest, mut asked) = (Vec::new(), Instant::now(), Instant::now());
+        while !self.is_closed.load(Acquire) {
+            let (now, watched) = (Instant::now(), watches.len());
+            watches.append(&mut self.added.lock());
+            if watches.len() > watched {
+                newest = now;
+            }
+            let may_ask = now - asked >= LOOK_AT_STREAM;
+            watches.retain(|watch| self.keeps_waiting(watch, may_ask));
+            if may_ask {
+                asked = Instant::now();
+            }
+            if watches.is_empty() { thread::park() } else { pause(now - newest, thread::park_timeout) }
+        }
+    }
+
+    /// Otherwise it has been woken or called off. The waker is a stranger's code, and may panic.
+    fn keeps_waiting(&self, watch: &Weak<Watch>, may_ask: bool) -> bool {
+        let visit = || {
+            let round = self.round.lock();
+            let Some(watch) = watch.upgrade() else { return false };
+            let waker = (watch.probe)(may_ask).then(|| watch.waker.clone());
+            drop((watch, round));
+            waker.map(Waker::wake).is_none()
+        };
+        catch_unwind(AssertUnwindSafe(visit)).unwrap_or(false)
+    }
+}
+
+impl std::fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Alarm")
+    }
+}

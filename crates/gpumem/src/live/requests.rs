@@ -1,0 +1,104 @@
+//! The two ends of a service. `gpumem/service.cuh` states the protocol.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::task::Waker;
+use std::time::Duration;
+
+use gpumem_core::{Alarm, ErrorKind, Patience, Result};
+
+use super::ring::Ring;
+use super::running::KernelEnd;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// `Requests::SPACING` in the header.
+const SPACING: usize = 8;
+
+/// The kernel's end of a [`Service`](crate::Service), and its parameter `gpumem::Requests<Q, A>`.
+/// Pass it by value.
+#[derive(Debug)]
+pub struct Requests<Q, A> {
+    pub(crate) end: KernelEnd,
+    messages: PhantomData<fn(Q) -> A>,
+}
+
+/// The host's end. Each worker is known by the position of its current or next request.
+#[derive(Debug)]
+pub(crate) struct Workers<Q, A> {
+    requests: Ring<Q>,
+    responses: Ring<A>,
+    idle: Vec<u64>,
+    /// Oldest first, each with its request's number.
+    busy: VecDeque<(u64, u64)>,
+    sent: u64,
+}
+
+impl<Q: Element, A: Element> Workers<Q, A> {
+    pub(crate) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
+        if count == 0 || size_of::<Q>() == 0 || size_of::<A>() == 0 {
+            let problem = "a service needs a worker, and requests and responses of some size";
+            return Err(ErrorKind::InvalidInput { problem }.into());
+        }
+        let (requests, mut end) = Ring::new(stream, count * SPACING, false)?;
+        let (responses, other_end) = Ring::new(stream, count * SPACING, false)?;
+        end.set_deadline(idle_limit);
+        let idle =
+            (0..count).rev().map(|worker| requests.first_position() + (worker * SPACING) as u64).collect();
+        Ok((
+            Self { requests, responses, idle, busy: VecDeque::with_capacity(count), sent: 0 },
+            Requests { end: end.followed_by(other_end), messages: PhantomData },
+        ))
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.idle.len() + self.busy.len()
+    }
+
+    #[inline]
+    pub(crate) fn count_busy(&self) -> usize {
+        self.busy.len()
+    }
+
+    #[inline]
+    pub(crate) fn check_usable(&self) -> Result<()> {
+        self.requests.port.check_usable()
+    }
+
+    /// Gives a request to an idle worker, if there is one, and says its number.
+    #[inline]
+    pub(crate) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
+        self.check_usable().and_then(|()| self.requests.port.check_punctual())?;
+        let Some(position) = self.idle.pop() else { return Ok(None) };
+        self.requests.put(position, request);
+        self.busy.push_back((position, self.sent));
+        self.sent += 1;
+        Ok(Some(self.sent - 1))
+    }
+
+    /// Waits for a response from a busy worker, of which there must be one.
+    #[inline]
+    pub(crate) fn collect(&mut self, patience: Patience) -> Result<(u64, A)> {
+        let (port, slots) = (&self.requests.port, self.responses.slots());
+        let look = || {
+            let mut busy = self.busy.iter().enumerate();
+            let found = busy.find_map(|(index, &(position, _))| Some((index, slots.take_one(position)?)));
+            // A worker may give up just as its request comes, and the others then stay.
+            found.map(Ok).or_else(|| port.check_punctual().err().map(Err))
+        };
+        let (index, response) = port.watch(patience, look)?.ok_or(ErrorKind::KernelEnded)??;
+        let (position, number) = self.busy.remove(index).expect("it was found there");
+        self.idle.push(position.wrapping_add(self.requests.capacity()));
+        Ok((number, response))
+    }
+
+    /// Wakes a task once [`Self::collect`] would not wait.
+    pub(crate) fn alarm(&self, waker: &Waker) -> Alarm {
+        let (port, responses, busy) = (self.requests.port.clone(), self.responses.clone(), self.busy.clone());
+        self.requests.port.device().alarm(waker, move |may_ask| {
+            busy.iter().any(|&(position, _)| responses.slots().take_one::<A>(position).is_some())
+                || port.check_punctual().is_err()
+                || may_ask && port.has_ended().unwrap_or(true)
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! One small value from a kernel, with no copy.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use gpumem_core::{
+    Alarm, Argument, Doing, ErrorKind, Mode, Patience, Result, SLOT_WORDS, Slot, SlotLease, pending_if_busy,
+};
+
+use crate::array::{Element, Slice};
+use crate::live::Slots;
+use crate::stream::Stream;
+
+const WAITING: &str = "waiting for a reply";
+
+/// Makes the two ends of a reply, for one launch. It is cheapest if that is on `stream`.
+///
+/// ```cpp
+#[doc = include_str!("../examples/cuda/lookup.cu")]
+/// ```
+///
+/// ```
+/// # use gpumem::*;
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../examples/cuda/lookup.ptx"))?);
+/// let table = DeviceArray::from_slice(&stream, &[0.5_f32, 1.5, 2.5])?;
+/// // SAFETY: `look_up_once` has this signature, checks every index, and replies once.
+/// let look_up = unsafe { module.kernel::<(u32, In<f32>, ReplyTo<f32>)>("look_up_once")? };
+///
+/// let (reply_to, reply) = gpumem::reply(&stream)?;
+/// look_up.launch(&stream, 1, (2, &table, reply_to))?;
+/// assert_eq!(reply.wait()?, 2.5);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// [`InvalidInput`](ErrorKind::InvalidInput) unless `T` has from 1 to 256 bytes.
+#[inline]
+pub fn reply<T: Element>(stream: &Stream) -> Result<(ReplyTo<T>, Reply<T>)> {
+    if !(1..=SLOT_WORDS * 4).contains(&size_of::<T>()) {
+        let problem = "a reply has from 1 to 256 bytes; use a mapped array for more";
+        return Err(ErrorKind::InvalidInput { problem }).doing("making a reply");
+    }
+    let lease = stream.0.lease_slot().doing("making a reply")?;
+    Ok((
+        ReplyTo { slot: lease.slot().clone(), value: PhantomData },
+        Reply { alarm: None, lease, value: PhantomData },
+    ))
+}
+
+/// The kernel's end of a [`reply`], and its parameter `gpumem::ReplyTo<T>`. Pass it by value.
+#[derive(Debug)]
+pub struct ReplyTo<T> {
+    slot: Arc<Slot>,
+    value: PhantomData<fn(T)>,
+}
+
+/// A small value that is on its way from a kernel, made by [`reply`] or [`Slice::fetch`].
+///
+/// Wait for it, poll it, or `.await` it on any executor. Once it is there, reading it makes no driver
+/// call. Its arrival does not mean that its kernel has ended, and it may be dropped at any time.
+#[derive(Debug)]
+#[must_use]
+pub struct Reply<T> {
+    /// First, so that it lets go of the slot before the lease offers that for reuse.
+    alarm: Option<Alarm>,
+    lease: SlotLease,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> ReplyTo<T> {
+    #[inline]
+    pub(crate) fn argument(&self) -> Argument<'_> {
+        Argument::span(self.slot.region(), self.slot.number() as usize, Mode::Write)
+    }
+}
+
+impl<T> Drop for ReplyTo<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.slot.seal();
+    }
+}
+
+impl<T: Element> Reply<T> {
+    /// Waits for the value.
+    ///
+    /// # Errors
+    /// [`ErrorKind::KernelEnded`] if the kernel has ended without replying or was never launched, and
+    /// [`ErrorKind::Fault`] if a kernel faulted.
+    #[inline]
+    pub fn wait(&self) -> Result<T> {
+        self.wait_within(Patience::Forever)
+    }
+
+    /// Like [`wait`](Self::wait), but does not wait.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Busy`] too, if the value is not there yet.
+    pub fn try_wait(&self) -> Result<T> {
+        self.wait_within(Patience::Poll)
+    }
+
+    /// Like [`wait`](Self::wait), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<T> {
+        self.wait_within(Patience::at_most(timeout))
+    }
+
+    /// Waits until one of many replies has its value or has failed, and gives its index. That one's
+    /// [`wait`](Self::wait) then returns at once.
+    ///
+    /// Of several it picks the oldest, so none is starved by being replaced less often.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if there are none, and [`ErrorKind::Fault`] if a kernel faulted.
+    #[inline]
+    pub fn wait_any<'a>(replies: impl IntoIterator<Item = &'a Self, IntoIter: Clone>) -> Result<usize> {
+        Self::any_within(replies.into_iter(), Patience::Forever).doing(WAITING)
+    }
+
+    /// Like [`wait_any`](Self::wait_any), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::TimedOut`] too.
+    pub fn wait_any_timeout<'a>(
+        replies: impl IntoIterator<Item = &'a Self, IntoIter: Clone>,
+        timeout: Duration,
+    ) -> Result<usize> {
+        Self::any_within(replies.into_iter(), Patience::at_most(timeout)).doing(WAITING)
+    }
+
+    #[inline]
+    fn wait_within(&self, patience: Patience) -> Result<T> {
+        let slot = self.lease.slot();
+        let found = self.lease.device().watch(patience, || slot.is_final(), || value_in(slot));
+        found.and_then(|found| found.ok_or_else(|| ErrorKind::KernelEnded.into())).doing(WAITING)
+    }
+
+    #[inline]
+    fn any_within<'a>(replies: impl Iterator<Item = &'a Self> + Clone, patience: Patience) -> Result<usize> {
+        let slots = || replies.clone().map(|reply| reply.lease.slot()).enumerate();
+        let first = replies
+            .clone()
+            .next()
+            .ok_or(ErrorKind::InvalidInput { problem: "there is no reply to wait for" })?;
+        replies.clone().try_for_each(|reply| reply.lease.device().check_usable())?;
+        let mut ended = 0;
+        let has_ended = || {
+            for (index, slot) in slots() {
+                if slot.is_final()? {
+                    ended = index;
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        let look = || {
+            let arrived = slots().filter(|(_, slot)| value_in::<T>(slot).is_some());
+            arrived.min_by_key(|(_, slot)| slot.taken_at()).map(|(index, _)| index)
+        };
+        Ok(first.lease.device().watch(patience, has_ended, look)?.unwrap_or(ended))
+    }
+}
+
+impl<T: Element> Future for Reply<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
+        let outcome = self.try_wait();
+        let Self { alarm, lease, .. } = self.get_mut();
+        pending_if_busy(outcome, alarm, || {
+            let slot = lease.slot().clone();
+            lease.device().alarm(task.waker(), move |may_ask| {
+                value_in::<T>(&slot).is_some() || may_ask && slot.is_final().unwrap_or(true)
+            })
+        })
+    }
+}
+
+impl<T: Element> Slice<T> {
+    /// Queues sending `N` elements from `first` on to the host, behind the operations that write them.
+    ///
+    /// This is a [`Reply`] for a kernel that knows nothing of gpumem, at the cost of one more launch.
+    ///
+    /// ```
+    /// # use gpumem::*;
+    /// # sim::use_if_no_card();
+    /// # let stream = Device::open(0)?.stream()?;
+    /// let array = DeviceArray::from_slice(&stream, &[3, 1, 4, 1, 5])?;
+    /// let [third, fourth] = array.fetch(&stream, 2)?.wait()?;
+    /// assert_eq!((third, fourth), (4, 1));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::OutOfRange`], or [`ErrorKind::InvalidInput`] unless they have from 1 to 256 bytes.
+    pub fn fetch<const N: usize>(&self, stream: &Stream, first: usize) -> Result<Reply<[T; N]>> {
+        let fetch = || {
+            let elements = self.try_slice(first..first.saturating_add(N))?;
+            let (reply_to, reply) = reply(stream)?;
+            stream.0.post(elements.region(), &reply_to.slot).map(|()| reply)
+        };
+        fetch().doing("fetching elements")
+    }
+}
+
+#[inline]
+fn value_in<T: Element>(slot: &Slot) -> Option<T> {
+    Slots { words: slot.words(), log_capacity: 0 }.take_one(slot.number().into())
+}
