@@ -18,6 +18,7 @@
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
+//! | get a tiny result in microseconds | [`reply()`], [`Slice::fetch`], [`Service`] |
 //! | process more data than the card holds | [`pipeline()`] |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |

@@ -52,14 +52,14 @@ pub fn reply<T: Element>(stream: &Stream) -> Result<(ReplyTo<T>, Reply<T>)> {
     ))
 }
 
-/// The kernel's end of a [`reply`], and its parameter `gpumem::ReplyTo<T>`. Pass it by value.
+/// The kernel's end of a [`reply()`], and its parameter `gpumem::ReplyTo<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct ReplyTo<T> {
     slot: Arc<Slot>,
     value: PhantomData<fn(T)>,
 }
 
-/// A small value that is on its way from a kernel, made by [`reply`] or [`Slice::fetch`].
+/// A small value that is on its way from a kernel, made by [`reply()`] or [`Slice::fetch`].
 ///
 /// Wait for it, poll it, or `.await` it on any executor. Once it is there, reading it makes no driver
 /// call. Its arrival does not mean that its kernel has ended, and it may be dropped at any time.

@@ -7,6 +7,7 @@
 //! | records for the kernel | [`channel_to_device`] | [`FromHost`] | a [`Sender`] |
 //! | the latest whole frame | [`snapshots`] | [`Publisher`] | [`Snapshots`] |
 //! | a large output, as it is done | [`finished_ranges`] | [`Output`] | [`FinishedRanges`] |
+//! | answers to requests | [`Service::start`](crate::Service::start) | [`Requests`] | the service |
 //!
 //! Each parameter has a type of the same name in `gpumem.cuh`. A kernel with one is started by
 //! [`Kernel::spawn`](crate::Kernel::spawn), which gives a [`Running`]. Its waits end when it is
