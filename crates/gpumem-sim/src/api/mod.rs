@@ -4,6 +4,7 @@
 
 mod call;
 mod devices;
+mod graphs;
 mod memory;
 mod modules;
 mod pointers;

@@ -46,6 +46,14 @@ impl Call<'_> {
         if program.version > self.machine.profile.newest_ptx() {
             return Err(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         }
+        if program.sets_conditions()
+            && !self.machine.profile.provides(EntryPoint::cuGraphConditionalHandleCreate)
+        {
+            return Err(reject(
+                CUDA_ERROR_INVALID_PTX,
+                "unresolved extern function `cudaGraphSetConditional`",
+            ));
+        }
         self.stop_device(device)?;
 
         let (handle, addresses) = (self.machine.new_handle(), self.place_variables(device, &program)?);
@@ -226,18 +234,21 @@ impl Call<'_> {
         if !extra.raw().is_null() {
             return Err(CUDA_ERROR_NOT_SUPPORTED);
         }
-        self.launch(function, ([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes as usize), stream, values)
+        self.own_stream(stream)?;
+        let launch = self.prepare_launch(function, ([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes as usize), values)?;
+        let name = format!("kernel `{}`", launch.program.kernels[launch.kernel].name);
+        self.enqueue(stream, &name, Work::Kernel(Box::new(Kernel::new(launch)))).map(drop)
     }
 
-    fn launch(
+    /// Checks a launch, copies its parameters, and makes room for its local memory.
+    pub(super) fn prepare_launch(
         &mut self,
         function: Handle,
         shape: ([u32; 3], [u32; 3], usize),
-        stream: Handle,
         values: Pointer<*mut c_void>,
-    ) -> Outcome {
+    ) -> Outcome<Launch> {
         let (device, seed, (grid, block, dynamic_shared_bytes)) =
-            (self.own_stream(stream)?, self.machine.rng.u64(..), shape);
+            (self.current()?, self.machine.rng.u64(..), shape);
         let (function, module, info) = self.own_function(function)?;
         let fits = (0..3).all(|axis| {
             (1..=MAX_GRID[axis]).contains(&grid[axis]) && (1..=MAX_BLOCK[axis]).contains(&block[axis])
@@ -256,7 +267,7 @@ impl Call<'_> {
             };
             parameters[place.clone()].copy_from_slice(value);
         }
-        let (name, local_bytes) = (format!("kernel `{}`", info.name), info.local_bytes);
+        let local_bytes = info.local_bytes;
         let (program, kernel, addresses) =
             (module.program.clone(), function.kernel, module.addresses.clone());
         let resident_threads = MULTIPROCESSORS * THREADS_PER_MULTIPROCESSOR;
@@ -275,6 +286,6 @@ impl Call<'_> {
         if local_bytes > self.local_bytes(device) {
             self.resize_local_memory(device, local_bytes)?;
         }
-        self.enqueue(stream, &name, Work::Kernel(Box::new(Kernel::new(launch)))).map(drop)
+        Ok(launch)
     }
 }

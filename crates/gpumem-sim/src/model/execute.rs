@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use gpumem_sys::*;
 
-use super::kernel::{Step, Surroundings};
+use super::graph::Failure;
+use super::kernel::{Conditions, Step, Surroundings};
 use super::machine::{Handle, Machine};
 use super::races::{Manner, Usage};
 use super::stream::{End, Operation, Stream, Work};
@@ -69,14 +70,22 @@ impl Machine {
     fn execute(&mut self, device: usize, operation: &mut Operation) -> Result<Step, Death> {
         match &mut operation.work {
             Work::Kernel(kernel) => {
-                let heap_in_use = &mut self.devices[device].heap_in_use;
-                let around =
-                    Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use };
-                let step = kernel.step(around).map_err(|fault| death_by(fault, &operation.name))?;
+                let step = kernel.step(self.surroundings(device, &mut Conditions::new()));
+                let step = step.map_err(|fault| death_by(fault, &operation.name))?;
                 if step != Step::Ended {
                     return Ok(step);
                 }
                 for (manner, ranges) in std::mem::take(&mut kernel.touched).into_ranges() {
+                    self.note(operation, manner, &ranges)?;
+                }
+            }
+            Work::Graph(replay) => {
+                let step = replay.pass.step(&mut self.surroundings(device, &mut replay.conditions));
+                let step = step.map_err(|failure| self.death_in_graph(failure, &operation.name))?;
+                if step != Step::Ended {
+                    return Ok(step);
+                }
+                for (manner, ranges) in replay.pass.all_touched().into_ranges() {
                     self.note(operation, manner, &ranges)?;
                 }
             }
@@ -106,6 +115,30 @@ impl Machine {
             Work::Wait(_) | Work::Hold(_) | Work::Nothing => {}
         }
         Ok(Step::Ended)
+    }
+
+    fn surroundings<'a>(&'a mut self, device: usize, conditions: &'a mut Conditions) -> Surroundings<'a> {
+        let heap_in_use = &mut self.devices[device].heap_in_use;
+        Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use, conditions }
+    }
+
+    fn death_in_graph(&mut self, failure: Failure, graph: &str) -> Death {
+        let (kind, message) = match failure {
+            Failure::Fault { node, fault } => return death_by(fault, &format!("{node} in {graph}")),
+            Failure::Race { nodes: [one, other], address } => {
+                let place = self.memory.containing(address).map_or(format!("{address:#x}"), |allocation| {
+                    format!("offset {} of {allocation}", address - allocation.start)
+                });
+                (
+                    FindingKind::Race,
+                    format!("{one} and {other} in {graph} conflict at {place}, and no edge orders the two"),
+                )
+            }
+            Failure::UnsetCondition => {
+                (FindingKind::Misuse, format!("{graph} tests a condition that nothing has set"))
+            }
+        };
+        (CUDA_ERROR_LAUNCH_FAILED, Some(kind), message)
     }
 
     /// Checks and notes an access to a whole range, and gives where its bytes are.

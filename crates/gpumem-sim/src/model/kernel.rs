@@ -1,5 +1,6 @@
 //! A launched kernel: the interpreter's grid, joined to the machine's memory.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -38,12 +39,24 @@ pub(super) enum Step {
     Waited,
 }
 
+/// The value of each conditional handle, once it has one.
+pub(crate) type Conditions = BTreeMap<u64, Option<bool>>;
+
 /// What a kernel borrows from the machine for a step.
 pub(super) struct Surroundings<'a> {
     pub(super) memory: &'a mut Memory,
     pub(super) rng: &'a mut Rng,
     pub(super) device: usize,
     pub(super) heap_in_use: &'a mut usize,
+    /// Those of the kernel's graph, if it is in one.
+    pub(super) conditions: &'a mut Conditions,
+}
+
+impl Surroundings<'_> {
+    pub(super) fn reborrow(&mut self) -> Surroundings<'_> {
+        let Self { memory, rng, device, heap_in_use, conditions } = self;
+        Surroundings { memory, rng, device: *device, heap_in_use, conditions }
+    }
 }
 
 struct KernelBus<'a> {
@@ -176,6 +189,15 @@ impl Bus for KernelBus<'_> {
                 return Err(Fault { kind: FaultKind::IllegalAddress, message });
             }
         }
+        Ok(())
+    }
+
+    fn set_condition(&mut self, handle: u64, value: bool) -> Result<(), Fault> {
+        let condition = self.around.conditions.get_mut(&handle).ok_or_else(|| Fault {
+            kind: FaultKind::IllegalAddress,
+            message: format!("it sets {handle:#x}, which is not a condition of a graph that it is in"),
+        })?;
+        *condition = Some(value);
         Ok(())
     }
 

@@ -9,13 +9,14 @@ use fastrand::Rng;
 use gpumem_sys::CUresult;
 
 use super::clock::{Clock, Tick};
+use super::graph::{Executable, Graph};
 use super::memory::{Kind, Memory};
 use super::stream::{Operation, Stream, Work};
 use crate::finding::{Finding, FindingKind};
 use crate::profile::Profile;
 use crate::ptx::Program;
 
-/// Names a stream, an event, a module, a function, a pool or a hold. None is used twice.
+/// Names a stream, an event, a module, a function, a pool, a part of a graph or a hold. None is used twice.
 pub(crate) type Handle = u64;
 
 pub(crate) struct Machine {
@@ -31,6 +32,8 @@ pub(crate) struct Machine {
     pub(crate) modules: BTreeMap<Handle, Module>,
     pub(crate) functions: BTreeMap<Handle, Function>,
     pub(crate) pools: BTreeMap<Handle, Pool>,
+    pub(crate) graphs: BTreeMap<Handle, Graph>,
+    pub(crate) executables: BTreeMap<Handle, Executable>,
     pub(crate) holds: HashSet<Handle>,
     pub(crate) streams_made: usize,
     last_handle: Handle,
@@ -108,6 +111,8 @@ impl Machine {
             modules: BTreeMap::new(),
             functions: BTreeMap::new(),
             pools: BTreeMap::new(),
+            graphs: BTreeMap::new(),
+            executables: BTreeMap::new(),
             holds: HashSet::new(),
             streams_made: 0,
             last_handle: 0,
@@ -176,12 +181,15 @@ impl Machine {
         let is_programs = |kind: &Kind| !matches!(kind, Kind::Variable { .. } | Kind::Heap);
         let memory = self.memory.live().filter(|allocation| is_programs(&allocation.kind));
         let streams = self.streams.values().filter(|stream| !stream.is_destroyed);
+        let graphs = self.graphs.values().filter(|graph| graph.as_body.is_none());
         let contexts = self.devices.iter().enumerate().filter(|(_, device)| device.retained > 0);
         (memory.map(|allocation| (allocation.device, allocation.to_string())))
             .chain(streams.map(|stream| (stream.device, format!("stream {}", stream.number))))
             .chain(self.events.values().map(|event| (event.device, "an event".into())))
             .chain(self.modules.values().map(|module| (module.device, "a module".into())))
             .chain(self.pools.values().map(|pool| (pool.device, "a pool".into())))
+            .chain(graphs.map(|graph| (graph.device, "a graph".into())))
+            .chain(self.executables.values().map(|graph| (graph.device, "an instantiated graph".into())))
             .chain(contexts.map(|(number, _)| (number, format!("the context of device {number}"))))
             .filter(|&(device, _)| self.devices[device].fault.is_none())
             .map(|(_, what)| Finding { kind: FindingKind::Leak, message: format!("{what} was never freed") })

@@ -6,6 +6,7 @@
 mod clock;
 mod engine;
 mod execute;
+mod graph;
 mod kernel;
 mod late_stores;
 mod machine;
@@ -15,7 +16,8 @@ mod stream;
 
 pub(crate) use clock::Tick;
 pub(crate) use engine::Shared;
-pub(crate) use kernel::Kernel;
+pub(crate) use graph::{Executable, Graph, Node, Plan, Replay, Task};
+pub(crate) use kernel::{Conditions, Kernel};
 pub(crate) use machine::{Event, Function, Handle, Machine, Module, Pool, Recorded};
 pub(crate) use memory::{ALIGN, Kind};
 pub(crate) use stream::{End, Stream, Work};

@@ -95,6 +95,24 @@ impl Touched {
             ((1 << bytes) - 1) << (address % 64);
     }
 
+    pub(super) fn include(&mut self, other: &Self) {
+        for (&line, masks) in &other.0 {
+            self.0.entry(line).or_default().iter_mut().zip(masks).for_each(|(own, mask)| *own |= mask);
+        }
+    }
+
+    /// An address at which the two race, unless something orders them.
+    pub(super) fn conflict_with(&self, other: &Self) -> Option<u64> {
+        let spoils = |[_, writes, _, strong_writes]: [u64; 4], other: [u64; 4]| {
+            writes & (other[0] | other[1] | other[2] | other[3]) | strong_writes & other[0]
+        };
+        self.0.iter().find_map(|(line, &own)| {
+            let other = *other.0.get(line)?;
+            let shared = spoils(own, other) | spoils(other, own);
+            (shared != 0).then(|| line * 64 + u64::from(shared.trailing_zeros()))
+        })
+    }
+
     /// For each manner, the addresses as rising, disjoint ranges.
     pub(super) fn into_ranges(self) -> [(Manner, Vec<Range<u64>>); 4] {
         let mut lines: Vec<_> = self.0.into_iter().collect();

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::clock::{Clock, Tick};
+use super::graph::Replay;
 use super::kernel::Kernel;
 
 pub(crate) struct Stream {
@@ -35,6 +36,7 @@ pub(super) struct Operation {
 
 pub(crate) enum Work {
     Kernel(Box<Kernel>),
+    Graph(Box<Replay>),
     Copy {
         from: End,
         to: End,
@@ -64,7 +66,7 @@ pub(crate) enum End {
 
 impl Work {
     pub(crate) fn is_launch(&self) -> bool {
-        matches!(self, Self::Kernel(_) | Self::Copy { .. } | Self::Set { .. })
+        matches!(self, Self::Kernel(_) | Self::Graph(_) | Self::Copy { .. } | Self::Set { .. })
     }
 }
 

@@ -69,6 +69,9 @@ pub trait Bus {
     /// Null is allowed.
     fn free(&mut self, address: u64) -> Result<(), Fault>;
 
+    /// Sets what a conditional node of the kernel's graph tests.
+    fn set_condition(&mut self, handle: u64, value: bool) -> Result<(), Fault>;
+
     /// The formatted output of `printf`.
     fn print(&mut self, text: &str);
 

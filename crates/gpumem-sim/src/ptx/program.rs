@@ -93,9 +93,15 @@ pub(super) enum Extern {
     Free,
     Printf,
     AssertFail,
+    SetConditional,
 }
 
 impl Program {
+    /// Whether it needs `cudaGraphSetConditional` from the driver.
+    pub fn sets_conditions(&self) -> bool {
+        self.functions.iter().any(|function| function.body == Body::Extern(Extern::SetConditional))
+    }
+
     /// What a variable holds when the module is loaded, given the addresses of all the variables.
     pub fn initial_bytes(&self, variable: usize, addresses: &[u64]) -> Vec<u8> {
         let initialiser = &self.initialisers[variable];

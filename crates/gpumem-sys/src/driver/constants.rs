@@ -74,7 +74,17 @@ macro_rules! with_constants {
                 CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT = 5,
                 CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
             }
+            CUgraphNodeType_enum since 12 {
+                CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
+            }
+            CUgraphConditionalNodeType_enum since 12 {
+                CU_GRAPH_COND_TYPE_IF = 0,
+                CU_GRAPH_COND_TYPE_WHILE = 1,
+            }
             defines since 12 {
+                CU_GRAPH_COND_ASSIGN_DEFAULT = 1,
+            }
+            defines since 10 {
                 CU_MEMHOSTALLOC_PORTABLE = 1,
                 CU_MEMHOSTALLOC_DEVICEMAP = 2,
                 CU_MEMHOSTREGISTER_PORTABLE = 1,

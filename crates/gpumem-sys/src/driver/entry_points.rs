@@ -81,8 +81,18 @@ macro_rules! with_entry_points {
                     block_x: c_uint, block_y: c_uint, block_z: c_uint,
                     shared_bytes: c_uint, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void
                 );
+
+                10 cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
+                10 cuGraphDestroy(graph: CUgraph);
+                12 cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_KERNEL_NODE_PARAMS_v2);
+                12 cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+                12 cuGraphUpload(executable: CUgraphExec, stream: CUstream);
+                10 cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
+                10 cuGraphExecDestroy(executable: CUgraphExec);
             }
             optional {
+                12020 cuGraphAddNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *mut CUgraphNodeParams);
+                12030 cuGraphConditionalHandleCreate(handle: *mut CUgraphConditionalHandle, graph: CUgraph, context: CUcontext, default: c_uint, flags: c_uint);
                 12040 cuModuleGetFunctionCount(count: *mut c_uint, module: CUmodule);
                 12040 cuModuleEnumerateFunctions(functions: *mut CUfunction, count: c_uint, module: CUmodule);
                 12030 cuFuncGetName(name: *mut *const c_char, function: CUfunction);

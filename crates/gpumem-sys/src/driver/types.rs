@@ -6,6 +6,8 @@ use std::ffi::{c_int, c_uint, c_void};
 pub type CUdevice = c_int;
 /// An address in the unified address space.
 pub type CUdeviceptr = u64;
+/// Names the value that a conditional node tests.
+pub type CUgraphConditionalHandle = u64;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -34,6 +36,12 @@ handles! {
     CUfunction;
     /// A stream-ordered memory pool.
     CUmemoryPool;
+    /// A graph, or the body of a conditional node. Calls on one graph must not overlap.
+    CUgraph;
+    /// A node of a graph.
+    CUgraphNode;
+    /// An instantiated graph. Calls on one must not overlap.
+    CUgraphExec;
 }
 
 /// Where memory resides.
@@ -60,4 +68,58 @@ pub struct CUmemPoolProps {
     pub win32SecurityAttributes: *mut c_void,
     /// Zero. Later releases put optional fields here.
     pub reserved: [u64; 8],
+}
+
+/// A kernel node.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CUDA_KERNEL_NODE_PARAMS_v2 {
+    /// The kernel.
+    pub func: CUfunction,
+    /// Blocks in each dimension: `gridDimX`, `gridDimY` and `gridDimZ`.
+    pub gridDim: [c_uint; 3],
+    /// Threads in each dimension: `blockDimX`, `blockDimY` and `blockDimZ`.
+    pub blockDim: [c_uint; 3],
+    /// Each block's dynamic shared memory.
+    pub sharedMemBytes: c_uint,
+    /// A pointer to each parameter's value, which the driver copies.
+    pub kernelParams: *mut *mut c_void,
+    /// Null, unless the parameters are packed here instead.
+    pub extra: *mut *mut c_void,
+    /// A library's kernel. Ignored if there is a `func`.
+    pub kern: *mut c_void,
+    /// Its context. Ignored if there is a `func`.
+    pub ctx: CUcontext,
+}
+
+/// A conditional node.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CUDA_CONDITIONAL_NODE_PARAMS {
+    /// What it tests.
+    pub handle: CUgraphConditionalHandle,
+    /// A `CU_GRAPH_COND_TYPE_*`.
+    pub type_: c_uint,
+    /// How many bodies it has.
+    pub size: c_uint,
+    /// Set by the driver to its own array of those bodies.
+    pub phGraph_out: *mut CUgraph,
+    /// The context of the handle and of every node in the bodies.
+    pub ctx: CUcontext,
+}
+
+/// A node of any type. In C it holds a union, of which only the conditional member is declared here.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CUgraphNodeParams {
+    /// A `CU_GRAPH_NODE_TYPE_*`.
+    pub type_: c_uint,
+    /// Zero.
+    pub reserved0: [c_int; 3],
+    /// The start of the union.
+    pub conditional: CUDA_CONDITIONAL_NODE_PARAMS,
+    /// Zero: the rest of the union.
+    pub reserved1: [i64; 25],
+    /// Zero.
+    pub reserved2: i64,
 }

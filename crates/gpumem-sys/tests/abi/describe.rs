@@ -63,6 +63,14 @@ described! {
     "*mut pool": ours::CUmemoryPool;
     "pool": new::CUmemPoolHandle_st;
     "pool properties": ours::CUmemPoolProps, new::CUmemPoolProps;
+    "*mut graph": ours::CUgraph;
+    "graph": old::CUgraph_st, new::CUgraph_st;
+    "*mut node": ours::CUgraphNode;
+    "node": new::CUgraphNode_st;
+    "*mut executable": ours::CUgraphExec;
+    "executable": old::CUgraphExec_st, new::CUgraphExec_st;
+    "kernel node": ours::CUDA_KERNEL_NODE_PARAMS_v2, new::CUDA_KERNEL_NODE_PARAMS_v2;
+    "any node": ours::CUgraphNodeParams, new::CUgraphNodeParams;
 }
 
 macro_rules! functions {

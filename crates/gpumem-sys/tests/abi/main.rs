@@ -60,6 +60,9 @@ fn nvrtc_signatures_match() {
 fn constants_match_both_references() {
     macro_rules! same {
         (defines 12 $name:ident) => {
+            assert_eq!($name, new::$name, stringify!($name))
+        };
+        (defines 10 $name:ident) => {
             assert_eq!([$name; 2], [old::$name, new::$name], stringify!($name))
         };
         ($group:ident 10 $name:ident) => {
@@ -118,4 +121,18 @@ fn structures_have_the_references_layout() {
     }
     same_layout!(CUmemLocation: type_ id);
     same_layout!(CUmemPoolProps: allocType handleTypes location win32SecurityAttributes);
+    same_layout!(CUDA_KERNEL_NODE_PARAMS_v2: func sharedMemBytes kernelParams extra kern ctx);
+    same_layout!(CUDA_CONDITIONAL_NODE_PARAMS: handle type_ size phGraph_out ctx);
+    same_layout!(CUgraphNodeParams: type_ reserved0 reserved2);
+    assert_eq!(
+        [offset_of!(CUDA_KERNEL_NODE_PARAMS_v2, gridDim), offset_of!(CUDA_KERNEL_NODE_PARAMS_v2, blockDim)],
+        [
+            offset_of!(new::CUDA_KERNEL_NODE_PARAMS_v2, gridDimX),
+            offset_of!(new::CUDA_KERNEL_NODE_PARAMS_v2, blockDimX)
+        ]
+    );
+    assert_eq!(
+        offset_of!(CUgraphNodeParams, conditional),
+        offset_of!(new::CUgraphNodeParams, __bindgen_anon_1)
+    );
 }

@@ -99,6 +99,7 @@ impl Running<'_> {
             Extern::Malloc => Ok(self.bus.malloc(a)),
             Extern::Free => self.bus.free(a).map(|()| 0),
             Extern::Printf => self.printf(a, b),
+            Extern::SetConditional => self.bus.set_condition(a, b != 0).map(|()| 0),
             Extern::AssertFail => {
                 let mut text = |address| {
                     self.string(address, usize::MAX).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())

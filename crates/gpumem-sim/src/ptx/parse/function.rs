@@ -129,6 +129,7 @@ impl<'a> Parser<'a> {
             "free" => (Extern::Free, &[8], 0),
             "vprintf" => (Extern::Printf, &[8, 8], 4),
             "__assertfail" => (Extern::AssertFail, &[8, 8, 4, 8, 8], 0),
+            "cudaGraphSetConditional" => (Extern::SetConditional, &[8, 4], 0),
             _ => {
                 return Err(ParseError::new(
                     self.outlines[self.current].line,

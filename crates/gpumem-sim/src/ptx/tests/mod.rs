@@ -66,6 +66,11 @@ impl Bus for TestBus {
         Ok(())
     }
 
+    fn set_condition(&mut self, handle: u64, value: bool) -> Result<(), Fault> {
+        self.log.push(format!("condition {handle} is {value}"));
+        Ok(())
+    }
+
     fn print(&mut self, text: &str) {
         self.log.push(text.into());
     }
