@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gpumem/channel.cuh>
+#include <gpumem/condition.cuh>
 #include <gpumem/finished.cuh>
 #include <gpumem/grid.cuh>
 #include <gpumem/live.cuh>

@@ -32,6 +32,7 @@ pub const HEADERS: &[(&str, &str)] = headers![
     "gpumem.cuh",
     "gpumem/bounds.cuh",
     "gpumem/channel.cuh",
+    "gpumem/condition.cuh",
     "gpumem/finished.cuh",
     "gpumem/grid.cuh",
     "gpumem/live.cuh",
@@ -45,6 +46,10 @@ pub const HEADERS: &[(&str, &str)] = headers![
 /// The kernels behind fills and copies. For gpumem's own use.
 #[doc(hidden)]
 pub const BUILTIN_PTX: &str = include_str!("../cuda/builtin.ptx");
+
+/// The kernels that steer a graph. For gpumem's own use.
+#[doc(hidden)]
+pub const CONDITIONS_PTX: &str = include_str!("../cuda/conditions.ptx");
 
 /// A first kernel, compiled, so that trying gpumem needs no CUDA compiler.
 ///

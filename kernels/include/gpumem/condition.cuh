@@ -1,0 +1,22 @@
+// How a kernel in the body of a graph's `repeat` says whether to go round again.
+#pragma once
+
+#include <gpumem/types.cuh>
+
+// The driver supplies this from CUDA 12.3 on. An older one refuses any module that calls it, so keep
+// kernels that use a `Condition` apart from those that must load there.
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned int value);
+
+namespace gpumem {
+
+// Rust's `Condition`. It is true when its loop starts, keeps its value, and is tested after each turn.
+class Condition {
+public:
+    // At most one thread of the grid may call this.
+    __device__ void set(bool again) const { cudaGraphSetConditional(handle_, again); }
+
+private:
+    u64 handle_;
+};
+
+}  // namespace gpumem
