@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::code::Loader;
+use gpumem_sys::EntryPoint;
+
+use crate::code::{Loaded, Loader};
 use crate::context::{Api, Context, DeviceInfo};
 use crate::error::Result;
 use crate::memory::{Heap, MemoryKind, MemoryStats};
@@ -18,6 +20,8 @@ pub(crate) struct Parts {
     pub(crate) context: Arc<Context>,
     pub(crate) gate: Arc<Gate>,
     pub(crate) transfers: Transfers,
+    /// The kernels that steer a graph, or why there are none. Loading them later would wait for the card.
+    pub(crate) conditions: Result<Loaded>,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
 }
@@ -28,7 +32,9 @@ impl Device {
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        Ok(Self(Arc::new(Parts { context, gate, transfers, loader, heap })))
+        let conditions = api.require(EntryPoint::cuGraphConditionalHandleCreate);
+        let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
+        Ok(Self(Arc::new(Parts { context, gate, transfers, conditions, loader, heap })))
     }
 
     /// The fixed facts about it.

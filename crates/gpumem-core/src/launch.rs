@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::device::Device;
 use crate::error::Result;
 use crate::order::Timeline;
 use crate::wait::Patience;
@@ -15,6 +16,20 @@ const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
 pub struct Launch(pub(crate) Arc<Timeline>);
 
 impl Launch {
+    /// Has `enqueue` put one operation on a new stream. `share` is how much of the card it holds.
+    pub(crate) fn start(
+        device: &Device,
+        name: &str,
+        share: f64,
+        enqueue: impl FnOnce(&Arc<Timeline>) -> Result<()>,
+    ) -> Result<Self> {
+        let timeline = device.0.heap.new_timeline()?;
+        timeline.reserve_for_waiter(name);
+        device.0.gate.admit(&timeline, || enqueue(&timeline))?;
+        device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), share);
+        Ok(Self(timeline))
+    }
+
     /// Waits for the kernel to end.
     pub fn wait(&self, patience: Patience) -> Result<()> {
         self.0.wait_for_all(patience)

@@ -4,13 +4,15 @@
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
 // Each module uses only those before it:
-// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, stream, module, driver.
+// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, stream, module, graph,
+// driver.
 mod buffer;
 mod code;
 mod context;
 mod device;
 mod driver;
 mod error;
+mod graph;
 mod launch;
 mod memory;
 mod module;
@@ -26,6 +28,7 @@ pub use context::DeviceInfo;
 pub use device::Device;
 pub use driver::Driver;
 pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
+pub use graph::{ConditionId, Graph, Held, Reach, Recording};
 pub use launch::Launch;
 pub use memory::{Advice, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
 pub use module::{Function, Module};

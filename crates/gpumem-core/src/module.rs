@@ -38,9 +38,9 @@ struct Global {
 /// A kernel that keeps its module alive, and may admit only some shapes.
 #[derive(Clone)]
 pub struct Function {
-    module: Module,
+    pub(crate) module: Module,
     index: usize,
-    fixed: Fixed,
+    pub(crate) fixed: Fixed,
 }
 
 impl Module {
@@ -66,6 +66,15 @@ impl Module {
     fn new(device: &Device, loaded: Loaded) -> Self {
         let (globals, has_globals) = Default::default();
         Self(Arc::new(Shared { loaded: Arc::new(loaded), globals, has_globals, device: device.clone() }))
+    }
+
+    pub(crate) fn loaded(&self) -> &Arc<Loaded> {
+        &self.0.loaded
+    }
+
+    /// The globals that are bound now, each with the mode in which a launch uses it.
+    pub(crate) fn bound_globals(&self) -> Vec<(Arc<Buffer>, Mode)> {
+        self.0.globals.read().iter().map(|global| (global.buffer.clone(), global.mode)).collect()
     }
 
     /// The names of its kernels.
@@ -108,7 +117,9 @@ impl Module {
             return Ok(global.buffer.clone());
         }
         // SAFETY: the variable lives as long as its module, which is unloaded only on an idle device.
-        let allocation = unsafe { Allocation::owned_by(loaded.clone(), &device.0.context, address, len) };
+        let allocation = unsafe {
+            Allocation::owned_by(loaded.clone(), &device.0.context, address, len, mode == Mode::Read)
+        };
         let buffer = Arc::new(Buffer { allocation, device: device.clone() });
         globals.push(Global { buffer: buffer.clone(), mode });
         has_globals.store(true, Ordering::Release);
@@ -147,14 +158,11 @@ impl Function {
     /// # Safety
     /// As for [`Self::launch`], but it may also use `shared`.
     pub unsafe fn spawn(&self, shape: &Shape, arguments: Arguments, shared: &[&Buffer]) -> Result<Launch> {
-        let device = &self.module.0.device.0;
         let share = self.kernel().share_of_card(shape, &self.fixed)?;
-        let timeline = device.heap.new_timeline()?;
-        timeline.reserve_for_waiter(self.name());
         // SAFETY: the caller's promise.
-        device.gate.admit(&timeline, || unsafe { self.launch_on(&timeline, shape, arguments, shared) })?;
-        device.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), share);
-        Ok(Launch(timeline))
+        Launch::start(&self.module.0.device, self.name(), share, |timeline| unsafe {
+            self.launch_on(timeline, shape, arguments, shared)
+        })
     }
 
     /// # Safety
@@ -184,7 +192,7 @@ impl Function {
     }
 
     #[inline]
-    fn kernel(&self) -> &Kernel {
+    pub(crate) fn kernel(&self) -> &Kernel {
         &self.module.0.loaded.kernels[self.index]
     }
 }

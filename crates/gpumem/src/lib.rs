@@ -18,6 +18,7 @@
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
+//! | record work once, and let the GPU branch and loop | [`Graph`] |
 //! | process more data than the card holds | [`pipeline()`] |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
@@ -35,6 +36,7 @@
 mod array;
 mod device;
 mod driver;
+mod graph;
 mod kernel;
 pub mod live;
 mod pipeline;
@@ -55,6 +57,9 @@ pub use gpumem_core::{
     Result, Shape, Version,
 };
 pub use gpumem_kernels::SAMPLE_PTX;
-pub use kernel::{Arg, Args, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature};
+pub use graph::{Graph, Recorder};
+pub use kernel::{
+    Arg, Args, Condition, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature,
+};
 pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
 pub use stream::{Stream, Timestamp};

@@ -13,11 +13,11 @@ use crate::order::{Timeline, submit};
 
 #[derive(Debug)]
 pub(crate) struct Kernel {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     pub(crate) name: String,
-    raw: CUfunction,
+    pub(super) raw: CUfunction,
     parameter_sizes: Vec<usize>,
-    limits: Limits,
+    pub(super) limits: Limits,
     pub(super) local_bytes: usize,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Loading and unloading both wait for every running kernel. So every kernel is loaded with its
 //! module and not at its first launch, and a dropped module goes at the next load or trim.
+//! Nothing says that destroying a graph never waits, so a dropped one goes then too, before its modules.
 
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, OnceLock};
@@ -26,9 +27,10 @@ const LOG_BYTES: usize = 16 << 10;
 pub(crate) struct Loader {
     context: Arc<Context>,
     gate: Arc<Gate>,
-    timeline: Arc<Timeline>,
+    pub(crate) timeline: Arc<Timeline>,
     compiler: OnceLock<Nvrtc>,
     retired: Mutex<Vec<CUmodule>>,
+    retired_graphs: Mutex<Vec<(CUgraph, Option<CUgraphExec>)>>,
 }
 
 #[derive(Debug)]
@@ -36,6 +38,8 @@ pub(crate) struct Loaded {
     loader: Arc<Loader>,
     raw: CUmodule,
     pub(crate) kernels: Vec<Kernel>,
+    /// Whether its kernels may pass data to each other through variables, bound or not.
+    pub(crate) has_state: bool,
 }
 
 impl Loader {
@@ -47,6 +51,7 @@ impl Loader {
             timeline,
             compiler: OnceLock::new(),
             retired: Mutex::default(),
+            retired_graphs: Mutex::default(),
         }))
     }
 
@@ -152,7 +157,11 @@ impl Loader {
             )
         };
         outcome.map_err(|error| with_log(error, &log))?;
-        let mut module = Loaded { loader: self.clone(), raw, kernels: Vec::new() };
+        // The compiler's own strings and tables are never written.
+        let is_state =
+            |name: &str| name != BOUNDS_LINK && !name.starts_with("$str") && !name.starts_with("__cudart_");
+        let has_state = ptx.is_none_or(|ptx| ptx::uses_global(ptx, is_state));
+        let mut module = Loaded { loader: self.clone(), raw, kernels: Vec::new(), has_state };
 
         let signatures = match ptx.and_then(ptx::kernels) {
             Some(signatures) => signatures,
@@ -185,9 +194,32 @@ impl Loader {
         self.gate.stop_or_put_off(|| self.unload_stopped(&current))
     }
 
+    /// # Safety
+    /// The caller owns both, and gives them up.
+    pub(crate) unsafe fn retire_graph(&self, graph: CUgraph, executable: Option<CUgraphExec>) {
+        if !self.context.is_inherited() {
+            self.retired_graphs.lock().push((graph, executable));
+        }
+    }
+
+    /// The caller has stopped at the gate.
+    pub(crate) fn destroy_retired_graphs(&self, current: &Current) -> Result<()> {
+        loop {
+            let Some((graph, executable)) = self.retired_graphs.lock().pop() else { return Ok(()) };
+            // SAFETY: we own both. The driver lets a launch that is in flight finish.
+            unsafe {
+                executable.map_or(Ok(()), |executable| cuda!(current, cuGraphExecDestroy(executable)))?;
+                cuda!(current, cuGraphDestroy(graph))?;
+            }
+        }
+    }
+
     fn unload_stopped(&self, current: &Current) -> Result<()> {
         loop {
-            let Some(module) = self.retired.lock().pop() else { return Ok(()) };
+            // A graph is retired before its modules, so this order misses none of this one's.
+            let module = self.retired.lock().pop();
+            self.destroy_retired_graphs(current)?;
+            let Some(module) = module else { return Ok(()) };
             // SAFETY: no handle to the module is left, so after the wait nothing uses it.
             unsafe {
                 cuda!(current, cuCtxSynchronize())?;

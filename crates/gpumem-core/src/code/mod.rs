@@ -4,6 +4,7 @@ mod arguments;
 mod compile;
 mod kernel;
 mod load;
+mod node;
 mod ptx;
 mod shape;
 
@@ -11,5 +12,6 @@ pub use arguments::{Argument, Arguments};
 pub use compile::{Compiled, compile};
 pub(crate) use kernel::Kernel;
 pub(crate) use load::{Loaded, Loader};
+pub(crate) use node::KernelNode;
 pub(crate) use shape::Fixed;
 pub use shape::{Dims, Shape};

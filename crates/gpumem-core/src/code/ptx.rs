@@ -2,6 +2,7 @@
 //!
 //! Drivers before CUDA 12.4 cannot be asked for these. The driver checks everything else.
 
+use std::collections::HashSet;
 use std::iter::Peekable;
 
 use crate::error::Version;
@@ -29,6 +30,25 @@ pub(super) fn kernels(ptx: &str) -> Option<Vec<Signature>> {
         }
     }
     Some(kernels)
+}
+
+/// Whether the code names a `.global` variable for which `counts` holds. In doubt, it does.
+pub(super) fn uses_global(ptx: &str, counts: impl Fn(&str) -> bool) -> bool {
+    let (mut tokens, mut declared) = (Tokens(ptx), HashSet::new());
+    while let Some(token) = tokens.next() {
+        if token.starts_with(".global") {
+            let name = tokens
+                .find(|token| token.starts_with(|c: char| c.is_ascii_alphabetic() || "_$%".contains(c)));
+            declared.extend(name.filter(|name| counts(name)));
+            // A list of names is too rare to be worth reading.
+            if tokens.find(|token| [",", "=", ";"].contains(token)) == Some(",") {
+                return true;
+            }
+        } else if declared.contains(token) {
+            return true;
+        }
+    }
+    false
 }
 
 fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
@@ -96,6 +116,15 @@ mod tests {
             .entry mixed(.param .u64 .ptr .global .align 16 u8, .param.f64 y, .param .align 4 .b32 z[3]) { }"#;
         let expected = [("bare", vec![]), ("none", vec![]), ("later", vec![1]), ("mixed", vec![8, 8, 12])];
         assert_eq!(kernels(ptx), Some(expected.map(|(name, sizes)| (name.to_owned(), sizes)).into()));
+    }
+
+    #[test]
+    fn a_global_counts_only_once_the_code_names_it() {
+        let declared = ".global .align 4 .u32 idle[2] = {1, 2}; .visible .global .u32 total;";
+        let uses = |code: &str| uses_global(&format!("{declared} {code}"), |name| name != "idle");
+        assert!(!uses("ld.global.u32 %r1, [%rd1]; mov.u64 %rd1, idle;"));
+        assert!(uses("st.global.u32 [total+4], %r1;"));
+        assert!(uses(".global .u32 a, b;"));
     }
 
     #[test]

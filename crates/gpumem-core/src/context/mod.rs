@@ -21,7 +21,7 @@ use crate::error::{Error, ErrorKind, Result};
 #[derive(Debug)]
 pub(crate) struct Context {
     pub(crate) api: Api,
-    raw: CUcontext,
+    pub(crate) raw: CUcontext,
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,

@@ -30,6 +30,7 @@ enum Home {
     /// Not ours to free. The owner, if there is any memory, outlasts the operations on it.
     Elsewhere {
         _owner: Option<Arc<dyn Any + Send + Sync>>,
+        is_constant: bool,
     },
 }
 
@@ -45,7 +46,7 @@ impl Allocation {
 
     pub(super) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
         let block = ManuallyDrop::new(Box::new(Block::empty(context)));
-        Self { block, len: 0, kind, home: Home::Elsewhere { _owner: None } }
+        Self { block, len: 0, kind, home: Home::Elsewhere { _owner: None, is_constant: false } }
     }
 
     /// Tracks device memory that belongs to `owner`.
@@ -57,9 +58,20 @@ impl Allocation {
         context: &Arc<Context>,
         address: CUdeviceptr,
         len: usize,
+        is_constant: bool,
     ) -> Self {
         let block = ManuallyDrop::new(Box::new(Block::new(context, address, None, len)));
-        Self { block, len, kind: MemoryKind::Device, home: Home::Elsewhere { _owner: Some(owner) } }
+        Self {
+            block,
+            len,
+            kind: MemoryKind::Device,
+            home: Home::Elsewhere { _owner: Some(owner), is_constant },
+        }
+    }
+
+    /// Whether it may be in constant memory, which only the driver's own copies and fills can write.
+    pub(crate) fn is_constant(&self) -> bool {
+        matches!(self.home, Home::Elsewhere { is_constant: true, .. })
     }
 
     pub(crate) fn end_birth(&mut self) {

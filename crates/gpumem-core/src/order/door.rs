@@ -5,9 +5,12 @@ use std::sync::Arc;
 use gpumem_sys::CUstream;
 
 use super::timeline::{Points, Timeline};
-use super::tracker::Access;
+use super::tracker::{Access, State};
 use crate::context::Current;
 use crate::error::Result;
+
+/// More than a launch has arguments. Beyond this many, trackers are not locked by recursion.
+const MANY: usize = 64;
 
 /// Enqueues one operation behind all that conflicts with it, and returns its number.
 ///
@@ -30,7 +33,8 @@ pub(crate) fn submit(
     if let Some(number) = timeline.repeat_last(accesses, enqueue)? {
         return Ok(number);
     }
-    Operation { timeline, accesses, current, enqueue, earlier: Points::default() }.pass(accesses)
+    let mut operation = Operation { timeline, accesses, current, enqueue, earlier: Points::default() };
+    if accesses.len() > MANY { operation.pass_many() } else { operation.pass(accesses) }
 }
 
 struct Operation<'a> {
@@ -53,17 +57,42 @@ impl Operation<'_> {
             unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count();
         let (own, rest) = unlocked.split_at(count);
         let mut state = first.tracker.state.lock();
+        self.check(own, &mut state)?;
+        let number = self.pass(rest)?;
+        self.record(own, &mut state, number);
+        Ok(number)
+    }
+
+    /// The same with the guards on the heap, because a graph can have more arrays than a stack has room for.
+    #[cold]
+    fn pass_many(&mut self) -> Result<u64> {
+        let mut locked = Vec::new();
+        for own in self.accesses.chunk_by(|a, b| a.footprint.tracker == b.footprint.tracker) {
+            let mut state = own[0].tracker.state.lock();
+            self.check(own, &mut state)?;
+            locked.push((own, state));
+        }
+        let number = self.pass(&[])?;
+        locked.iter_mut().for_each(|(own, state)| self.record(own, state, number));
+        Ok(number)
+    }
+
+    #[inline(always)]
+    fn check(&mut self, own: &[Access], state: &mut State) -> Result<()> {
         for access in own {
-            access.admit(&state)?;
+            access.admit(state)?;
             if !state.uses.is_only_whole_on(self.timeline) {
                 state.uses.sweep_if_due();
                 state.uses.find_conflicts(&access.footprint.claim, Some(self.timeline), &mut self.earlier);
             }
         }
-        let number = self.pass(rest)?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn record(&self, own: &[Access], state: &mut State, number: u64) {
         for access in own {
             state.uses.record(&access.footprint.claim, self.timeline, number);
         }
-        Ok(number)
     }
 }

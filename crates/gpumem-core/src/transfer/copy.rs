@@ -2,21 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Transfers, widest_word};
+use super::{Sink, Transfers, launch_on, widest_word};
 use crate::code::Argument;
-use crate::context::cuda;
+use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{MemoryKind, Region};
 use crate::order::{HostLock, Mode, Timeline, submit};
 
 impl Transfers {
     pub(crate) fn copy(&self, timeline: &Arc<Timeline>, from: Region, to: Region) -> Result<()> {
-        check_lengths(from.len(), to.len())?;
-        timeline.context.check_same(&from.tracker().context)?;
-        timeline.context.check_same(&to.tracker().context)?;
-        if from.overlaps(to) {
-            return Err(ErrorKind::InvalidInput { problem: "the source and the destination overlap" }.into());
-        }
+        check_copy(&timeline.context, from, to)?;
         if from.is_empty() {
             return self.context.check_usable();
         }
@@ -24,12 +19,28 @@ impl Transfers {
             return enqueue(timeline, from, to, None).map(drop);
         }
         // Between two host buffers the driver would stop the caller until the stream had drained.
+        self.copy_by_kernel(&mut launch_on(timeline), from, to)
+    }
+
+    pub(crate) fn copy_by_kernel(&self, sink: Sink, from: Region, to: Region) -> Result<()> {
+        check_copy(&self.context, from, to)?;
         let (bytes, word) = (from.len(), widest_word([from.address(), to.address(), from.len() as u64]));
         let (to, from) = (Argument::pointer(to, Mode::Write), Argument::pointer(from, Mode::Read));
         let arguments = [to, from, Argument::value(&bytes), Argument::value(&word)];
         // SAFETY: both regions have that many bytes, and `word` divides it and both addresses.
-        unsafe { self.launch_builtin(timeline, "copy", bytes / word as usize, &arguments) }
+        unsafe { self.builtin(sink, "copy", bytes / word as usize, &arguments) }
     }
+}
+
+#[inline]
+fn check_copy(context: &Context, from: Region, to: Region) -> Result<()> {
+    check_lengths(from.len(), to.len())?;
+    context.check_same(&from.tracker().context)?;
+    context.check_same(&to.tracker().context)?;
+    if from.overlaps(to) {
+        return Err(ErrorKind::InvalidInput { problem: "the source and the destination overlap" }.into());
+    }
+    Ok(())
 }
 
 /// Fails unless the two sides of a copy agree, in whatever unit the caller counts.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Transfers, widest_word};
+use super::{Sink, Transfers, launch_on, widest_word};
 use crate::code::Argument;
 use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
@@ -18,22 +18,27 @@ impl Transfers {
         if to.is_empty() {
             return self.context.check_usable();
         }
-        if !to.len().is_multiple_of(element.len()) {
-            return Err(
-                ErrorKind::InvalidInput { problem: "the region is not a whole number of elements" }.into()
-            );
-        }
+        check_whole_elements(to, element)?;
         let repeats_every = |period: usize| {
             to.address().is_multiple_of(period as u64)
                 && element.chunks(period).all(|word| Some(word) == element.get(..period))
         };
         match [1, 2, 4].into_iter().find(|&period| repeats_every(period)) {
             Some(period) => memset(timeline, to, &element[..period]),
-            None => self.fill_by_kernel(timeline, to, element),
+            None => self.fill_by_kernel(&mut launch_on(timeline), to, element),
         }
     }
 
-    fn fill_by_kernel(&self, timeline: &Arc<Timeline>, to: Region, element: &[u8]) -> Result<()> {
+    pub(crate) fn fill_by_kernel(&self, sink: Sink, to: Region, element: &[u8]) -> Result<()> {
+        if to.is_empty() {
+            return self.context.check_usable();
+        }
+        check_whole_elements(to, element)?;
+        // Several small elements make one wide store.
+        let wide =
+            [16, 4].into_iter().find(|wide| wide % element.len() == 0 && to.len().is_multiple_of(*wide));
+        let widened = wide.map(|wide| element.repeat(wide / element.len()));
+        let element = widened.as_deref().unwrap_or(element);
         let (count, stride) = (to.len() / element.len(), element.len());
         for (index, column) in element.chunks(PATTERN_BYTES).enumerate() {
             let mut pattern = [0_u8; PATTERN_BYTES];
@@ -51,10 +56,17 @@ impl Transfers {
             ];
             // SAFETY: the column lies within each of the `count` elements, and `word` divides its
             // address, its width and the stride.
-            unsafe { self.launch_builtin(timeline, "fill", count * (width / word) as usize, &arguments) }?;
+            unsafe { self.builtin(sink, "fill", count * (width / word) as usize, &arguments) }?;
         }
         Ok(())
     }
+}
+
+fn check_whole_elements(to: Region, element: &[u8]) -> Result<()> {
+    if to.len().is_multiple_of(element.len()) {
+        return Ok(());
+    }
+    Err(ErrorKind::InvalidInput { problem: "the region is not a whole number of elements" }.into())
 }
 
 fn memset(timeline: &Arc<Timeline>, to: Region, word: &[u8]) -> Result<()> {

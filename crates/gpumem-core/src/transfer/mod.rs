@@ -17,11 +17,15 @@ use peek::Peeks;
 use side::SideStreams;
 pub(crate) use upload::Backlog;
 
-use crate::code::{Argument, Arguments, Fixed, Loaded, Loader, Shape};
+use crate::code::{Argument, Arguments, Fixed, Kernel, Loaded, Loader, Shape};
 use crate::context::Context;
 use crate::error::Result;
 use crate::memory::Heap;
 use crate::order::Timeline;
+
+/// What becomes of a built-in kernel: a launch, or a node of a graph. The module is alive, and with
+/// that shape and those arguments the kernel stays inside its regions.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(&Kernel, &Shape, Arguments) -> Result<()>;
 
 /// What one device needs in order to move bytes.
 #[derive(Debug)]
@@ -46,13 +50,13 @@ impl Transfers {
         })
     }
 
-    /// Launches a kernel of `builtin.cu` that has `words` accesses to make.
+    /// Gives `sink` a kernel of `builtin.cu` that has `words` accesses to make.
     ///
     /// # Safety
     /// The arguments keep it inside their regions.
-    unsafe fn launch_builtin<const N: usize>(
+    unsafe fn builtin<const N: usize>(
         &self,
-        timeline: &Arc<Timeline>,
+        sink: Sink,
         name: &str,
         words: usize,
         arguments: &[Argument; N],
@@ -61,11 +65,14 @@ impl Transfers {
         // More blocks than fill the card only add their start-up cost.
         let shape = Shape::cover(words.min(self.context.info.multiprocessors * 8 * BLOCK)).block(BLOCK);
         let kernel = &self.builtins.kernels[self.builtins.position_of(name)?];
-        // SAFETY: we hold the module, and the caller vouches for the arguments.
-        Arguments::with(arguments, |arguments| unsafe {
-            kernel.launch(timeline, (&shape, &Fixed::default()), arguments)
-        })
+        Arguments::with(arguments, |arguments| sink(kernel, &shape, arguments))
     }
+}
+
+/// A [`Sink`] that launches.
+fn launch_on(timeline: &Arc<Timeline>) -> impl FnMut(&Kernel, &Shape, Arguments) -> Result<()> {
+    // SAFETY: a sink is promised all that a launch needs.
+    |kernel, shape, arguments| unsafe { kernel.launch(timeline, (shape, &Fixed::default()), arguments) }
 }
 
 /// The widest access of the built-in kernels that divides all these addresses and lengths.

@@ -35,7 +35,7 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 /// conflict with it. Dropping it never waits, and its memory is reused only after its last use.
 pub struct Array<T, K> {
     slice: Stored<T>,
-    /// Shared only with the module of a bound global, or the kernel's end of a live object.
+    /// Shared only with the module of a bound global, the kernel's end of a live object, or graphs.
     buffer: Arc<Buffer>,
     kind: PhantomData<K>,
 }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
-use gpumem_core::{Buffer, Doing, ErrorKind, Region, Result};
+use gpumem_core::{Buffer, Doing, ErrorKind, Held, Mode, Region, Result};
 
 use super::element::{Element, count_in};
 use crate::device::Device;
@@ -28,6 +29,7 @@ pub(super) type Stored<T> = Slice<T, [(); 0]>;
 /// owning it, and a view by borrowing the array.
 #[derive(Clone, Copy)]
 pub(super) struct Span<T> {
+    /// From its `Arc`, and not from a reference, so that a graph can take a share of it.
     buffer: NonNull<Buffer>,
     /// In bytes, because a cast can leave it between multiples of the element's size.
     offset: usize,
@@ -42,9 +44,9 @@ unsafe impl<T: Send + Sync> Sync for Span<T> {}
 
 impl<T: Element> Span<T> {
     /// All of a buffer, which the caller keeps alive.
-    pub(super) fn whole(buffer: &Buffer) -> Result<Self> {
+    pub(super) fn whole(buffer: &Arc<Buffer>) -> Result<Self> {
         Ok(Self {
-            buffer: buffer.into(),
+            buffer: pointer_to(buffer),
             offset: 0,
             len: count_in::<T>(buffer.region())?,
             element: PhantomData,
@@ -52,8 +54,8 @@ impl<T: Element> Span<T> {
     }
 
     /// The same elements through a new borrow of their buffer, after an exclusive one ended the old.
-    pub(super) fn rebased(self, buffer: &Buffer) -> Self {
-        Self { buffer: buffer.into(), ..self }
+    pub(super) fn rebased(self, buffer: &Arc<Buffer>) -> Self {
+        Self { buffer: pointer_to(buffer), ..self }
     }
 
     pub(super) const fn stored(self) -> Stored<T> {
@@ -144,6 +146,17 @@ impl<T: Element> Slice<T> {
         self.buffer().region().part(self.span.bytes())
     }
 
+    /// Its bytes, kept alive beyond this borrow. Only the run-time locks then keep host views apart from them.
+    pub(crate) fn held(&self, mode: Mode) -> Held {
+        let buffer = self.span.buffer.as_ptr();
+        // SAFETY: the pointer is that of an `Arc` which our array still holds.
+        let buffer = unsafe {
+            Arc::increment_strong_count(buffer);
+            Arc::from_raw(buffer)
+        };
+        Held { buffer, range: self.span.bytes(), mode }
+    }
+
     pub(super) fn cast_span<U: Element>(&self) -> Result<Span<U>> {
         let len = count_in::<U>(self.region()).doing("casting an array")?;
         Ok(Span { buffer: self.span.buffer, offset: self.span.offset, len, element: PhantomData })
@@ -155,6 +168,11 @@ impl<T: Element> fmt::Debug for Slice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}; {}] at {:#x}", std::any::type_name::<T>(), self.len(), self.device_address())
     }
+}
+
+#[inline]
+fn pointer_to(buffer: &Arc<Buffer>) -> NonNull<Buffer> {
+    NonNull::new(Arc::as_ptr(buffer).cast_mut()).expect("an `Arc` is never null")
 }
 
 pub(crate) fn check_chunk_len(len: usize) -> Result<()> {

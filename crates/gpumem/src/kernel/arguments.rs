@@ -1,12 +1,13 @@
 //! A kernel's parameter types, and what can be passed for each.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
-use gpumem_core::{Argument, Mode};
+use gpumem_core::{Argument, Mode, Reach};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
-use crate::live::{FromHost, KernelEnd, Live, LiveArray, LiveValue, Output, Publisher, ToHost};
+use crate::live::{FromHost, KernelEnd, Lasting, Live, LiveArray, LiveValue, Output, Publisher, ToHost};
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
 #[derive(Debug)]
@@ -17,7 +18,7 @@ pub struct In<T>(PhantomData<T>);
 pub struct InOut<T>(PhantomData<T>);
 
 /// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
-/// or one from [`live`](crate::live).
+/// a [`Condition`](crate::Condition), or one from [`live`](crate::live).
 /// This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
@@ -37,15 +38,27 @@ pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
 pub(super) mod sealed {
-    use super::{Argument, KernelEnd};
+    use super::{Arc, Argument, KernelEnd, Lasting, Reach};
 
     pub trait Param {
         const SIZE: usize;
         const IS_LIVE: bool = false;
+        /// A graph refuses it, since every replay would pass it again.
+        const SERVES_ONE_LAUNCH: bool = Self::IS_LIVE;
+        const NEEDS_GRAPH: bool = false;
     }
 
     pub trait Arg<P> {
         fn typed(&self) -> Argument<'_>;
+
+        /// What a graph must keep and order. Any that points to memory, and that a graph takes, says so.
+        fn reach(&self) -> Reach {
+            Reach::Nothing
+        }
+
+        fn lasting(&self) -> Option<&Arc<Lasting>> {
+            None
+        }
 
         fn live_end(&self) -> Option<&KernelEnd> {
             None
@@ -54,6 +67,10 @@ pub(super) mod sealed {
 
     pub trait RawArg {
         fn raw(&self) -> Argument<'_>;
+
+        fn raw_reach(&self) -> Reach {
+            Reach::Nothing
+        }
     }
 }
 
@@ -86,6 +103,10 @@ macro_rules! arrays_for {
                 fn typed(&self) -> Argument<'_> {
                     Argument::span(self.region(), self.len(), $mode)
                 }
+
+                fn reach(&self) -> Reach {
+                    Reach::Array(self.held($mode))
+                }
             }
 
             impl<T: Element $(, $kind)?> sealed::RawArg for $array {
@@ -93,12 +114,40 @@ macro_rules! arrays_for {
                 fn raw(&self) -> Argument<'_> {
                     Argument::pointer(self.region(), $mode)
                 }
+
+                fn raw_reach(&self) -> Reach {
+                    Reach::Array(self.held($mode))
+                }
             }
         )*
     };
 }
 arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
 arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);
+
+impl<T: LiveValue> sealed::Param for Live<T> {
+    const SIZE: usize = size_of::<[u64; 4]>();
+    const IS_LIVE: bool = true;
+    const SERVES_ONE_LAUNCH: bool = false;
+}
+
+impl<T: LiveValue> sealed::Arg<Live<T>> for &LiveArray<T> {
+    fn typed(&self) -> Argument<'_> {
+        self.end.argument()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Live(Arc::as_ptr(&self.lasting).addr())
+    }
+
+    fn lasting(&self) -> Option<&Arc<Lasting>> {
+        Some(&self.lasting)
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        Some(&self.end)
+    }
+}
 
 macro_rules! live_ends {
     ($($param:ident of $words:literal words, T: $bound:ident, from $arg:ty;)*) => {$(
@@ -119,7 +168,6 @@ macro_rules! live_ends {
     )*};
 }
 live_ends! {
-    Live of 4 words, T: LiveValue, from &LiveArray<T>;
     ToHost of 4 words, T: Element, from ToHost<T>;
     FromHost of 4 words, T: Element, from FromHost<T>;
     Output of 8 words, T: Element, from Output<T>;

@@ -30,7 +30,7 @@ use crate::stream::Stream;
 /// # std::hint::black_box(start as fn(_, _, _) -> _);
 /// ```
 pub struct Kernel<S> {
-    function: Function,
+    pub(crate) function: Function,
     signature: PhantomData<fn(S) -> S>,
 }
 
@@ -38,7 +38,7 @@ pub struct Kernel<S> {
 ///
 /// Its launches are `unsafe`, but ordered and checked against its parameters all the same.
 #[derive(Debug, Clone)]
-pub struct RawKernel(pub(super) Function);
+pub struct RawKernel(pub(crate) Function);
 
 impl<S: Signature> Kernel<S> {
     /// # Safety
@@ -56,6 +56,7 @@ impl<S: Signature> Kernel<S> {
     #[inline]
     pub fn launch(&self, stream: &Stream, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<()> {
         const { assert!(!S::IS_LIVE, "a kernel with a live parameter is started with `spawn`") };
+        const { assert!(!S::NEEDS_GRAPH, "a kernel with a `Condition` runs only in a graph") };
         // SAFETY: the promise that made this handle covers every launch that it admits.
         arguments.with_typed(|arguments| unsafe { launch(&self.function, stream, shape.into(), arguments) })
     }
@@ -70,6 +71,7 @@ impl<S: Signature> Kernel<S> {
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`Busy`](crate::ErrorKind::Busy) if another
     /// such kernel has one of its arguments.
     pub fn spawn(&self, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<Running> {
+        const { assert!(!S::NEEDS_GRAPH, "a kernel with a `Condition` runs only in a graph") };
         let (function, shape) = (&self.function, shape.into());
         Running::start(&arguments.live_ends(), |shared| {
             // SAFETY: the promise that made this handle covers every launch that it admits.

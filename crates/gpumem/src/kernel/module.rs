@@ -72,7 +72,8 @@ impl Module {
     /// # Safety
     /// - Each parameter and element type has the same layout in the kernel as in `S`.
     /// - The kernel never writes an [`In`](crate::In), and keeps no pointer to an argument.
-    /// - It keeps the rules that the header gives for each [`live`](crate::live) parameter.
+    /// - It keeps the rules that the header gives for each [`live`](crate::live) parameter and
+    ///   [`Condition`](crate::Condition).
     /// - It stays inside its arguments and its module's variables, for all lengths, scalars and
     ///   shapes that the handle admits. Indexing with `[]` sees to the first. If the kernel needs a
     ///   certain block or shared memory, call [`fix_block`](Kernel::fix_block) and
@@ -97,11 +98,13 @@ impl Module {
     ///
     /// # Errors
     /// [`NoSuchGlobal`](crate::ErrorKind::NoSuchGlobal), [`Misaligned`](crate::ErrorKind::Misaligned),
-    /// or [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive.
+    /// or [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive, or a
+    /// graph has it.
     ///
     /// # Safety
     /// The module's kernels keep their promises whatever is stored in the variable, no other
-    /// module's kernels use it, and no other thread is launching from this module during the call.
+    /// module's kernels use it, and no other thread is launching from this module during the call,
+    /// even by replaying a graph.
     pub unsafe fn global<T: Element>(&self, name: &str) -> Result<DeviceArray<T>> {
         // SAFETY: no mode is stronger, and the caller promises the rest.
         unsafe { self.bind(name, Mode::Write) }

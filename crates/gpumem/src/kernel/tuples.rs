@@ -1,9 +1,11 @@
 //! Parameter lists and argument lists, as tuples of up to 24.
 
-use gpumem_core::Arguments;
+use std::sync::Arc;
+
+use gpumem_core::{Arguments, Reach};
 
 use super::arguments::{Arg, Param, RawArg};
-use crate::live::KernelEnd;
+use crate::live::{KernelEnd, Lasting};
 
 /// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
 /// sealed.
@@ -16,20 +18,24 @@ pub trait Args<S>: sealed::Args<S> {}
 pub trait RawArgs: sealed::RawArgs {}
 
 pub(super) mod sealed {
-    use super::{Arguments, KernelEnd};
+    use super::{Arc, Arguments, KernelEnd, Lasting, Reach};
 
     pub trait Signature {
         const SIZES: &[usize];
         const IS_LIVE: bool;
+        const SERVES_ONE_LAUNCH: bool;
+        const NEEDS_GRAPH: bool;
     }
 
     pub trait Args<S> {
         fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
         fn live_ends(&self) -> Vec<&KernelEnd>;
+        fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<Lasting>>);
     }
 
     pub trait RawArgs {
         fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
+        fn raw_reaches(&self) -> Vec<Reach>;
     }
 }
 
@@ -44,6 +50,8 @@ macro_rules! tuples {
         impl<$($param: Param),*> sealed::Signature for ($($param,)*) {
             const SIZES: &[usize] = &[$($param::SIZE),*];
             const IS_LIVE: bool = $($param::IS_LIVE ||)* false;
+            const SERVES_ONE_LAUNCH: bool = $($param::SERVES_ONE_LAUNCH ||)* false;
+            const NEEDS_GRAPH: bool = $($param::NEEDS_GRAPH ||)* false;
         }
 
         impl<$($param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {}
@@ -59,6 +67,11 @@ macro_rules! tuples {
                 let ($($arg,)*) = self;
                 [None, $($arg.live_end()),*].into_iter().flatten().collect()
             }
+
+            fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<Lasting>>) {
+                let ($($arg,)*) = self;
+                (vec![$($arg.reach()),*], [None, $($arg.lasting()),*].into_iter().flatten().collect())
+            }
         }
 
         impl<$($arg: RawArg),*> RawArgs for ($($arg,)*) {}
@@ -68,6 +81,11 @@ macro_rules! tuples {
             fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out {
                 let ($($arg,)*) = self;
                 Arguments::with(&[$($arg.raw()),*], call)
+            }
+
+            fn raw_reaches(&self) -> Vec<Reach> {
+                let ($($arg,)*) = self;
+                vec![$($arg.raw_reach()),*]
             }
         }
     };

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gpumem_core::{Doing, ErrorKind, Patience, Result};
 
+use super::lasting::Lasting;
 use super::port::Port;
 use super::running::KernelEnd;
 use crate::array::Element;
@@ -61,6 +62,7 @@ live_values! {
 #[derive(Debug)]
 pub struct LiveArray<T> {
     pub(crate) end: KernelEnd,
+    pub(crate) lasting: Arc<Lasting>,
     port: Arc<Port>,
     len: usize,
     element: PhantomData<T>,
@@ -74,7 +76,7 @@ impl<T: LiveValue> LiveArray<T> {
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
         let port = Port::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
         let end = KernelEnd::new(&port);
-        Ok(Self { end: end.with_number(len), port, len, element: PhantomData })
+        Ok(Self { end: end.with_number(len), lasting: Lasting::new(&port), port, len, element: PhantomData })
     }
 
     /// Allocates a copy of `values`.
@@ -172,6 +174,6 @@ impl<T: LiveValue> LiveArray<T> {
 
 impl<T> Drop for LiveArray<T> {
     fn drop(&mut self) {
-        self.port.stop();
+        self.lasting.stop_for_good();
     }
 }

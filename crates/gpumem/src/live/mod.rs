@@ -18,6 +18,7 @@
 mod array;
 mod finished;
 mod from_host;
+mod lasting;
 mod port;
 mod ring;
 mod running;
@@ -27,6 +28,7 @@ mod to_host;
 pub use array::{Live, LiveArray, LiveValue};
 pub use finished::{FinishedRanges, Output, finished_ranges};
 pub use from_host::{FromHost, Sender, channel_to_device};
+pub(crate) use lasting::Lasting;
 pub(crate) use running::KernelEnd;
 pub use running::Running;
 pub use snapshot::{Frame, Publisher, Snapshots, snapshots};

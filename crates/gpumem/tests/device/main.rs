@@ -8,6 +8,7 @@ mod conformance;
 mod copies;
 mod faults;
 mod globals;
+mod graphs;
 mod kernels;
 mod large;
 mod live;

@@ -4,6 +4,7 @@ mod catches;
 mod choosing;
 mod costs;
 mod failures;
+mod graphs;
 #[cfg(target_os = "linux")]
 mod loading;
 mod pipeline;

@@ -14,8 +14,15 @@ type AnyArray = Box<dyn DerefMut<Target = Slice<u32>> + Send>;
 pub struct Modelled {
     pub memory: Memory,
     array: AnyArray,
-    model: Vec<u32>,
-    forgotten: Vec<Lock>,
+    pub model: Model,
+}
+
+/// It outlives the array, which a graph may still be using.
+#[derive(Default)]
+pub struct Model {
+    pub number: usize,
+    pub values: Vec<u32>,
+    pub forgotten: Vec<Lock>,
 }
 
 /// Calls the constructor of that memory's array type.
@@ -44,17 +51,18 @@ impl Modelled {
         Ok(Self::new(Memory::Mapped, Box::new(MappedArray::pin(gpu, values.clone())?), values))
     }
 
-    fn new(memory: Memory, array: AnyArray, model: Vec<u32>) -> Self {
-        Self { memory, array, model, forgotten: Vec::new() }
+    fn new(memory: Memory, array: AnyArray, values: Vec<u32>) -> Self {
+        Self { memory, array, model: Model { values, ..Model::default() } }
     }
 
     pub fn at(&mut self, place: Place) -> Piece<'_> {
-        self.piece(place.range(self.model.len()))
+        self.piece(place.range(self.array.len()))
     }
 
     fn piece(&mut self, range: Range<usize>) -> Piece<'_> {
         let (start, view) = (range.start, self.array.slice_mut(range.clone()));
-        Piece { view, model: &mut self.model[range], start, forgotten: &self.forgotten }
+        let Model { number, values, forgotten } = &mut self.model;
+        Piece { view, model: &mut values[range], start, array: *number, forgotten }
     }
 
     pub fn forget_view(&mut self, place: Place, mutable: bool) -> Checked {
@@ -67,7 +75,7 @@ impl Modelled {
         let outcome =
             if mutable { piece.view.host_mut().map(mem::forget) } else { piece.view.host().map(mem::forget) };
         if unless_locked(outcome, is_locked)?.is_some() {
-            self.forgotten.push(Lock { range: range.clone(), mutable });
+            self.model.forgotten.push(Lock { range: range.clone(), mutable });
         }
         // This expects `Locked`, unless the range is empty.
         self.piece(range).write_on_host(true, 0)
@@ -75,8 +83,8 @@ impl Modelled {
 
     /// Compares all that can still be read.
     pub fn compare(&mut self) -> Checked {
-        let ends = self.forgotten.iter().flat_map(|lock| [lock.range.start, lock.range.end]);
-        let mut cuts: Vec<usize> = ends.chain([0, self.model.len()]).collect();
+        let ends = self.model.forgotten.iter().flat_map(|lock| [lock.range.start, lock.range.end]);
+        let mut cuts: Vec<usize> = ends.chain([0, self.array.len()]).collect();
         cuts.sort_unstable();
         cuts.windows(2).try_for_each(|cut| self.piece(cut[0]..cut[1]).download())
     }

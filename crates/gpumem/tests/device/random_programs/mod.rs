@@ -5,6 +5,7 @@
 //! To add a feature, give [`program::Action`] a variant and a weight, and perform it in `world.rs`.
 
 mod array;
+mod graph;
 mod piece;
 mod program;
 mod runner;

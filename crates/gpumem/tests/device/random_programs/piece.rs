@@ -17,11 +17,19 @@ pub struct Lock {
     pub mutable: bool,
 }
 
+impl Lock {
+    pub fn forbids(&self, range: &Range<usize>, for_writing: bool) -> bool {
+        (for_writing || self.mutable) && self.range.clone().any(|index| range.contains(&index))
+    }
+}
+
 pub struct Piece<'a> {
     pub view: ViewMut<'a, u32>,
     pub model: &'a mut [u32],
     /// Where it starts in its array.
     pub start: usize,
+    /// Its array's number, among all that the program has made.
+    pub array: usize,
     pub forgotten: &'a [Lock],
 }
 
@@ -35,13 +43,13 @@ impl Piece<'_> {
     }
 
     pub fn is_locked(&self, for_writing: bool) -> bool {
-        let in_the_way = self.forgotten.iter().filter(|lock| for_writing || lock.mutable);
-        in_the_way.flat_map(|lock| lock.range.clone()).any(|index| self.range().contains(&index))
+        self.forgotten.iter().any(|lock| lock.forbids(&self.range(), for_writing))
     }
 
     pub fn split_at(&mut self, mid: usize) -> Result<(Piece<'_>, Piece<'_>)> {
         let (views, models) = (self.view.split_at_mut(mid)?, self.model.split_at_mut(mid));
-        let piece = |view, model, start| Piece { view, model, start, forgotten: self.forgotten };
+        let piece =
+            |view, model, start| Piece { view, model, start, array: self.array, forgotten: self.forgotten };
         Ok((piece(views.0, models.0, self.start), piece(views.1, models.1, self.start + mid)))
     }
 

@@ -107,6 +107,13 @@ pub enum Action {
         stream: usize,
         k: u32,
     },
+    /// Replaces the program's one graph.
+    Record {
+        nodes: Vec<Node>,
+    },
+    Replay {
+        stream: usize,
+    },
     ForgetView {
         of: Place,
         mutable: bool,
@@ -118,6 +125,14 @@ pub enum Action {
         stream: usize,
     },
     Trim,
+}
+
+/// A step of a graph.
+#[derive(Debug, Clone, Copy)]
+pub enum Node {
+    Fill { to: Place, value: u32 },
+    Copy { from: Place, to: Place },
+    Launch { from: Place, to: Place, k: u32 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -180,10 +195,20 @@ fn action() -> impl Strategy<Value = Action> {
         4 => action!(FanOut { from: place(), to: place(), streams: [stream(), stream(), stream()], k: value() }),
         15 => action!(HostView { of: place(), poll: prop::bool::weighted(0.7), write: prop::option::of(value()) }),
         3 => action!(Relay { from: place(), to: place(), stream: stream(), k: value() }),
+        4 => action!(Record { nodes: prop::collection::vec(node(), 0..8) }),
+        12 => action!(Replay { stream: stream() }),
         1 => action!(ForgetView { of: place(), mutable: any::<bool>() }),
         2 => action!(ReplaceStream { stream: stream() }),
         2 => action!(Synchronize { stream: stream() }),
         1 => Just(Action::Trim),
+    ]
+}
+
+fn node() -> impl Strategy<Value = Node> {
+    prop_oneof![
+        (place(), value()).prop_map(|(to, value)| Node::Fill { to, value }),
+        (place(), place()).prop_map(|(from, to)| Node::Copy { from, to }),
+        (place(), place(), value()).prop_map(|(from, to, k)| Node::Launch { from, to, k }),
     ]
 }
 

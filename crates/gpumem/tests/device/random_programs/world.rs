@@ -6,9 +6,10 @@ use std::thread;
 use gpumem::*;
 
 use super::Checked;
-use super::array::Modelled;
+use super::array::{Model, Modelled};
+use super::graph::{Effect, Recorded};
 use super::piece::{Add, Piece, Relay};
-use super::program::{Action, MOST_ARRAYS, Memory, Place, STREAMS};
+use super::program::{Action, MOST_ARRAYS, Memory, Node, Place, STREAMS};
 use crate::support::Rig;
 
 pub struct World {
@@ -17,17 +18,27 @@ pub struct World {
     relay: Relay,
     pub streams: Vec<Stream>,
     arrays: Arrays,
+    graph: Option<Recorded>,
 }
 
 /// Oldest first. A program makes two before anything else, and never has fewer again.
-struct Arrays(Vec<Modelled>);
+/// The second list has the models of those that it has dropped.
+#[derive(Default)]
+struct Arrays(Vec<Modelled>, Vec<Model>);
 
 impl World {
     pub fn new(rig: &Rig) -> Result<Self> {
         let streams = (0..STREAMS).map(|_| rig.gpu.stream()).collect::<Result<_>>()?;
         // SAFETY: it has this signature, and checks every index.
         let relay = unsafe { rig.module.kernel("relay") }?;
-        Ok(Self { gpu: rig.gpu.clone(), add: rig.add.clone(), relay, streams, arrays: Arrays(Vec::new()) })
+        Ok(Self {
+            gpu: rig.gpu.clone(),
+            add: rig.add.clone(),
+            relay,
+            streams,
+            arrays: Arrays::default(),
+            graph: None,
+        })
     }
 
     /// Whether it could wait for a held stream. The host reaches a device array only by a copy, and
@@ -41,6 +52,7 @@ impl World {
             | Action::Launch { .. }
             | Action::FillHalves { .. }
             | Action::CopyHalf { .. }
+            | Action::Replay { .. }
             | Action::FanOut { .. } => false,
             Action::FromSlice { memory, .. } => memory == Memory::Device,
             Action::Upload { to, .. } => self.arrays.is_on_card(to),
@@ -48,6 +60,7 @@ impl World {
             Action::Pin { .. }
             | Action::Download { .. }
             | Action::Relay { .. }
+            | Action::Record { .. }
             | Action::ForgetView { .. }
             | Action::ReplaceStream { .. }
             | Action::Synchronize { .. }
@@ -56,7 +69,7 @@ impl World {
     }
 
     pub fn perform(&mut self, action: &Action) -> Checked {
-        let Self { gpu, add, relay, streams: all, arrays } = self;
+        let Self { gpu, add, relay, streams: all, arrays, graph } = self;
         match *action {
             Action::Allocate { memory, len, streams: [first, second], value } => {
                 arrays.add(|| Modelled::filled(memory, &all[first], len, &all[second], value))
@@ -103,6 +116,21 @@ impl World {
             Action::Relay { from, to, stream, k } => {
                 arrays.with_two(from, to, |from, mut to| to.relay(relay, &all[stream], &from, k))
             }
+            Action::Record { ref nodes } => {
+                let mut effects = Vec::new();
+                let mut outcome = Ok(());
+                let recorded = Graph::record(gpu, |g| {
+                    outcome = nodes
+                        .iter()
+                        .try_for_each(|&node| arrays.record(g, add, node).map(|effect| effects.push(effect)));
+                    Ok(())
+                });
+                *graph = Some(Recorded { graph: recorded?, effects });
+                outcome
+            }
+            Action::Replay { stream } => {
+                graph.as_ref().map_or(Ok(()), |graph| graph.replay(&all[stream], &mut arrays.models()))
+            }
             Action::ForgetView { of, mutable } => arrays.get(of).forget_view(of, mutable),
             Action::ReplaceStream { stream } => {
                 // Dropped first, so that the driver can give its handle to the new one.
@@ -118,7 +146,7 @@ impl World {
     /// Compares every array with its model, and lets go of everything.
     pub fn finish(mut self) -> Checked {
         self.arrays.0.iter_mut().try_for_each(Modelled::compare)?;
-        drop(self.arrays);
+        drop((self.arrays, self.graph));
         // This also waits for the work on dropped arrays, so that a fault there is this program's.
         Ok(self.gpu.trim()?)
     }
@@ -168,22 +196,53 @@ impl Arrays {
         if self.0.len() == MOST_ARRAYS {
             self.remove(0);
         }
-        self.0.push(make()?);
+        let mut array = make()?;
+        array.model.number = self.0.len() + self.1.len();
+        self.0.push(array);
         Ok(())
     }
 
     fn remove(&mut self, array: usize) {
         if self.0.len() > 2 {
-            self.0.remove(array % self.0.len());
+            self.1.push(self.0.remove(array % self.0.len()).model);
         }
     }
 
-    fn with(&mut self, place: Place, act: impl FnOnce(Piece) -> Checked) -> Checked {
+    /// Of all that there have been, by number.
+    fn models(&mut self) -> Vec<&mut Model> {
+        let mut models: Vec<_> = self.0.iter_mut().map(|array| &mut array.model).chain(&mut self.1).collect();
+        models.sort_by_key(|model| model.number);
+        models
+    }
+
+    fn record(&mut self, g: &mut Recorder, add: &Add, node: Node) -> Checked<Effect> {
+        match node {
+            Node::Fill { to, value } => self.with(to, |mut to| {
+                g.fill(&mut to.view, value)?;
+                Ok(Effect::new(None, &to, value))
+            }),
+            Node::Copy { from, to } => self.with_two(from, to, |from, mut to| {
+                g.copy(&mut to.view, &from.view)?;
+                Ok(Effect::new(Some(&from), &to, 0))
+            }),
+            Node::Launch { from, to, k } => self.with_two(from, to, |from, mut to| {
+                g.launch(add, Shape::grid(1).block(8), (&from.view, &mut to.view, k))?;
+                Ok(Effect::new(Some(&from), &to, k))
+            }),
+        }
+    }
+
+    fn with<T>(&mut self, place: Place, act: impl FnOnce(Piece) -> Checked<T>) -> Checked<T> {
         act(self.get(place).at(place))
     }
 
     /// Pieces of two different arrays, cut to the same length.
-    fn with_two(&mut self, from: Place, to: Place, act: impl FnOnce(Piece, Piece) -> Checked) -> Checked {
+    fn with_two<T>(
+        &mut self,
+        from: Place,
+        to: Place,
+        act: impl FnOnce(Piece, Piece) -> Checked<T>,
+    ) -> Checked<T> {
         let (source, target) = (self.index(from), self.index(to));
         let target = if source == target { (target + 1) % self.0.len() } else { target };
         let [source, target] = self.0.get_disjoint_mut([source, target])?;

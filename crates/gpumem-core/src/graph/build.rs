@@ -1,0 +1,160 @@
+//! Turning steps into the driver's nodes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gpumem_sys::*;
+
+use super::edges::Edges;
+use super::step::{ConditionId, Launch, Reach, Resource, Step};
+use crate::buffer::Buffer;
+use crate::context::{Context, Current, cuda};
+use crate::error::{ErrorKind, Result};
+use crate::module::Module;
+use crate::order::Claim;
+
+/// What the nodes point to.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub(super) buffers: BTreeMap<Resource, Arc<Buffer>>,
+    pub(super) modules: Vec<Module>,
+    /// The largest share of the card that one of the kernels takes.
+    pub(super) share: f64,
+}
+
+pub(super) struct Builder<'a> {
+    context: &'a Context,
+    current: &'a Current<'a>,
+    contents: &'a mut Contents,
+    /// The conditions of the graph that is being filled, and of those around it.
+    handles: BTreeMap<ConditionId, CUgraphConditionalHandle>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(context: &'a Context, current: &'a Current, contents: &'a mut Contents) -> Self {
+        Self { context, current, contents, handles: BTreeMap::new() }
+    }
+
+    /// Adds the steps to a graph, and gives what they use together.
+    ///
+    /// # Safety
+    /// The graph is alive, and no other thread is using it.
+    pub(super) unsafe fn fill(&mut self, graph: CUgraph, steps: Vec<Step>) -> Result<Vec<(Resource, Claim)>> {
+        // The kernel that sets a condition comes before the node that tests it.
+        for step in &steps {
+            if let Step::Conditional { condition, .. } = step {
+                let mut handle = 0;
+                // SAFETY: the caller vouches for the graph, and the pointer is valid.
+                unsafe {
+                    cuda!(
+                        self.current,
+                        cuGraphConditionalHandleCreate(&mut handle, graph, self.context.raw, 0, 0)
+                    )
+                }?;
+                self.handles.insert(*condition, handle);
+            }
+        }
+        let (mut edges, mut nodes) = (Edges::new(), Vec::new());
+        for step in steps {
+            let after: Vec<_> =
+                edges.add(&claims_of(&step)).into_iter().map(|earlier| nodes[earlier]).collect();
+            // SAFETY: the caller vouches for the graph, and those are its nodes.
+            nodes.push(unsafe {
+                match step {
+                    Step::Launch(launch) => self.add_launch(graph, &after, launch),
+                    Step::Conditional { condition, repeats, body } => {
+                        self.add_conditional(graph, &after, (condition, repeats), body)
+                    }
+                }
+            }?);
+        }
+        Ok(edges.merged())
+    }
+
+    /// # Safety
+    /// As for [`Self::fill`], and `after` has distinct nodes of that graph.
+    unsafe fn add_launch(
+        &mut self,
+        graph: CUgraph,
+        after: &[CUgraphNode],
+        launch: Launch,
+    ) -> Result<CUgraphNode> {
+        let Launch { node: mut kernel, reaches, module, share } = launch;
+        // A body may have been recorded for another device.
+        self.context.check_same(&kernel.context)?;
+        for (index, reach) in reaches.into_iter().enumerate() {
+            match reach {
+                Reach::Array(held) => {
+                    _ = self.contents.buffers.insert(Resource::of(&held.buffer), held.buffer)
+                }
+                Reach::Condition(condition) => kernel.set_parameter(index, self.handle(condition)?),
+                Reach::Nothing | Reach::Live(_) => {}
+            }
+        }
+        let Contents { modules, share: largest, .. } = self.contents;
+        let is_new = |new: &Module| !modules.iter().any(|old| Arc::ptr_eq(old.loaded(), new.loaded()));
+        let module = module.filter(is_new);
+        modules.extend(module);
+        *largest = largest.max(share);
+        let mut node = CUgraphNode::default();
+        // SAFETY: the caller's promise. We hold the module, and the driver copies the parameters.
+        kernel.describe(|kernel| unsafe {
+            cuda!(
+                self.current,
+                cuGraphAddKernelNode_v2(&mut node, graph, pointer_to(after), after.len(), kernel)
+            )
+        })?;
+        Ok(node)
+    }
+
+    /// # Safety
+    /// As for [`Self::add_launch`].
+    unsafe fn add_conditional(
+        &mut self,
+        graph: CUgraph,
+        after: &[CUgraphNode],
+        (condition, repeats): (ConditionId, bool),
+        body: Vec<Step>,
+    ) -> Result<CUgraphNode> {
+        let conditional = CUDA_CONDITIONAL_NODE_PARAMS {
+            handle: self.handle(condition)?,
+            type_: if repeats { CU_GRAPH_COND_TYPE_WHILE } else { CU_GRAPH_COND_TYPE_IF },
+            size: 1,
+            phGraph_out: std::ptr::null_mut(),
+            ctx: self.context.raw,
+        };
+        let mut parameters =
+            CUgraphNodeParams { type_: CU_GRAPH_NODE_TYPE_CONDITIONAL, conditional, ..Default::default() };
+        let mut node = CUgraphNode::default();
+        // SAFETY: the caller's promise. On success the driver points to one body, which lives with the graph.
+        unsafe {
+            cuda!(
+                self.current,
+                cuGraphAddNode(&mut node, graph, pointer_to(after), after.len(), &mut parameters)
+            )?;
+            self.fill(*parameters.conditional.phGraph_out, body)?;
+        }
+        self.handles.remove(&condition);
+        Ok(node)
+    }
+
+    fn handle(&self, condition: ConditionId) -> Result<CUgraphConditionalHandle> {
+        let problem = "a `Condition` belongs to another graph; pass it only inside its own `repeat`";
+        Ok(*self.handles.get(&condition).ok_or(ErrorKind::InvalidInput { problem })?)
+    }
+}
+
+/// A conditional step counts as using all that its body might.
+fn claims_of(step: &Step) -> Vec<(Resource, Claim)> {
+    match step {
+        Step::Launch(launch) => launch.claims(),
+        Step::Conditional { condition, body, .. } => {
+            body.iter().flat_map(claims_of).chain([Resource::Condition(*condition).written()]).collect()
+        }
+    }
+}
+
+/// Some drivers refuse a list that is empty and not null.
+fn pointer_to(nodes: &[CUgraphNode]) -> *const CUgraphNode {
+    if nodes.is_empty() { std::ptr::null() } else { nodes.as_ptr() }
+}

@@ -1,0 +1,167 @@
+//! Checking steps and putting them aside.
+
+use super::step::{ConditionId, Held, Launch, Reach, Resource, Step};
+use crate::code::{Argument, Arguments, Fixed, KernelNode, Loaded, Shape};
+use crate::device::Device;
+use crate::error::{ErrorKind, Result};
+use crate::module::Function;
+use crate::order::{Mode, WHOLE};
+use crate::transfer::{Sink, Transfers};
+
+/// The steps of a graph, or of one body in it. A call that fails adds none.
+#[derive(Debug)]
+pub struct Recording {
+    pub(super) device: Device,
+    pub(super) steps: Vec<Step>,
+}
+
+impl Recording {
+    /// No steps yet.
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), steps: Vec::new() }
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Adds a launch. `reaches` has an entry for each argument.
+    ///
+    /// # Safety
+    /// As for [`Function::launch`], at any later time, and `reaches` tells all that the arguments point to.
+    pub unsafe fn launch(
+        &mut self,
+        function: &Function,
+        shape: &Shape,
+        arguments: Arguments,
+        reaches: Vec<Reach>,
+    ) -> Result<()> {
+        let (kernel, fixed) = (function.kernel(), &function.fixed);
+        self.check_arrays(&reaches)?;
+        let Some(node) = KernelNode::new(&self.device.0.context, kernel, (shape, fixed), arguments)? else {
+            return Ok(());
+        };
+        let share = kernel.share_of_card(shape, fixed)?;
+        self.steps.push(Step::Launch(Launch { node, reaches, module: Some(function.module.clone()), share }));
+        Ok(())
+    }
+
+    /// Adds repeating `element` over some bytes.
+    pub fn fill(&mut self, to: Held, element: &[u8]) -> Result<()> {
+        let to = Held { mode: Mode::Write, ..to };
+        self.transfer(&[&to], |transfers, sink| transfers.fill_by_kernel(sink, to.region(), element))
+    }
+
+    /// Adds a copy.
+    pub fn copy(&mut self, from: Held, to: Held) -> Result<()> {
+        let to = Held { mode: Mode::Write, ..to };
+        self.transfer(&[&from, &to], |transfers, sink| {
+            transfers.copy_by_kernel(sink, from.region(), to.region())
+        })
+    }
+
+    /// Always by kernel: the driver's memset nodes refuse memory from a pool.
+    fn transfer(
+        &mut self,
+        arrays: &[&Held],
+        choose: impl FnOnce(&Transfers, Sink) -> Result<()>,
+    ) -> Result<()> {
+        let reaches = || arrays.iter().map(|&held| Reach::Array(held.clone())).collect::<Vec<_>>();
+        let (device, mut steps) = (&self.device.0, Vec::new());
+        self.check_arrays(&reaches())?;
+        choose(&device.transfers, &mut |kernel, shape, arguments| {
+            let node = KernelNode::new(&device.context, kernel, (shape, &Fixed::default()), arguments)?;
+            steps.extend(node.map(|node| own_step(node, reaches())));
+            Ok(())
+        })?;
+        self.steps.append(&mut steps);
+        Ok(())
+    }
+
+    /// A condition for one of the three calls below. Fails if the driver has no conditional nodes.
+    pub fn new_condition(&self) -> Result<ConditionId> {
+        self.steering_kernels().map(|_| ConditionId::new())
+    }
+
+    /// Adds a body that runs once if the `u32` in `flag` is not zero.
+    pub fn when(&mut self, condition: ConditionId, flag: &Held, body: Self) -> Result<()> {
+        let test = self.set_from(condition, flag)?;
+        if !body.steps.is_empty() {
+            self.steps.extend([test, Step::Conditional { condition, repeats: false, body: body.steps }]);
+        }
+        Ok(())
+    }
+
+    /// Adds a body that runs for as long as the `u32` in `flag` is not zero.
+    pub fn repeat_while(&mut self, condition: ConditionId, flag: &Held, mut body: Self) -> Result<()> {
+        let test = self.set_from(condition, flag)?;
+        if !body.steps.iter().any(|step| step.writes(Resource::of(&flag.buffer), &flag.range)) {
+            return invalid("the body never writes its flag, so the loop could not end");
+        }
+        body.steps.push(self.set_from(condition, flag)?);
+        self.steps.extend([test, Step::Conditional { condition, repeats: true, body: body.steps }]);
+        Ok(())
+    }
+
+    /// Adds a body that runs until one of its kernels has made the condition false.
+    pub fn repeat(&mut self, condition: ConditionId, body: Self) -> Result<()> {
+        if !body.steps.iter().any(|step| step.writes(Resource::Condition(condition), &WHOLE)) {
+            return invalid("no launch in the body takes its `Condition`, so the loop could not end");
+        }
+        // A default value is assigned once for each replay, which a loop inside another would outlast.
+        let start = self.steer("set_true", &[Argument::value(&0_u64)], vec![Reach::Condition(condition)])?;
+        self.steps.extend([start, Step::Conditional { condition, repeats: true, body: body.steps }]);
+        Ok(())
+    }
+
+    fn set_from(&self, condition: ConditionId, flag: &Held) -> Result<Step> {
+        let region = flag.region();
+        if region.len() != size_of::<u32>() || !region.is_aligned_to(align_of::<u32>()) {
+            return invalid("a flag is exactly one `u32`; slice it out of its array");
+        }
+        let reaches =
+            vec![Reach::Condition(condition), Reach::Array(Held { mode: Mode::Read, ..flag.clone() })];
+        self.steer("set_from", &[Argument::value(&0_u64), Argument::pointer(region, Mode::Read)], reaches)
+    }
+
+    /// One thread of a kernel in `conditions.cu`.
+    fn steer<const N: usize>(
+        &self,
+        name: &str,
+        arguments: &[Argument; N],
+        reaches: Vec<Reach>,
+    ) -> Result<Step> {
+        let (module, shape) = (self.steering_kernels()?, (&Shape::grid(1).block(1), &Fixed::default()));
+        let kernel = &module.kernels[module.position_of(name)?];
+        self.check_arrays(&reaches)?;
+        let node = Arguments::with(arguments, |arguments| {
+            KernelNode::new(&self.device.0.context, kernel, shape, arguments)
+        })?;
+        Ok(own_step(node.expect("the grid is not empty"), reaches))
+    }
+
+    fn steering_kernels(&self) -> Result<&Loaded> {
+        self.device.0.conditions.as_ref().map_err(Clone::clone)
+    }
+
+    fn check_arrays(&self, reaches: &[Reach]) -> Result<()> {
+        reaches.iter().try_for_each(|reach| match reach {
+            Reach::Array(Held { buffer, mode: Mode::Write, .. }) if buffer.allocation.is_constant() => {
+                invalid(
+                    "a graph writes only by kernels, which cannot write a constant; set it between replays",
+                )
+            }
+            Reach::Array(held) => self.device.0.context.check_same(&held.buffer.device.0.context),
+            _ => Ok(()),
+        })
+    }
+}
+
+fn own_step(node: KernelNode, reaches: Vec<Reach>) -> Step {
+    Step::Launch(Launch { node, reaches, module: None, share: 0.0 })
+}
+
+fn invalid<T>(problem: &'static str) -> Result<T> {
+    Err(ErrorKind::InvalidInput { problem }.into())
+}

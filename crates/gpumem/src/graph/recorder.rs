@@ -1,0 +1,186 @@
+//! The steps that a graph can have.
+
+use std::fmt;
+use std::sync::Arc;
+
+use gpumem_core::{Doing, Mode, Recording, Result, Shape, check_lengths};
+
+use crate::array::{Element, Slice};
+use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, Signature};
+use crate::live::Lasting;
+
+/// Takes the steps of a [`Graph`](crate::Graph), or of one body in it. Nothing runs meanwhile.
+///
+/// A step follows the earlier ones that it conflicts with, and overlaps the rest. Shapes and scalars
+/// are fixed now, and arrays are read at each replay. A call that fails adds nothing, not even part
+/// of a body, so the recording may go on another way.
+pub struct Recorder {
+    pub(super) recording: Recording,
+    /// Each once.
+    pub(super) live_arrays: Vec<Arc<Lasting>>,
+    /// The first kernel that has one.
+    pub(super) waiter: Option<String>,
+}
+
+impl Recorder {
+    pub(super) fn new(device: &gpumem_core::Device) -> Self {
+        Self { recording: Recording::new(device), live_arrays: Vec::new(), waiter: None }
+    }
+
+    /// Records a launch, as [`Kernel::launch`] would queue it.
+    ///
+    /// A [`Live`](crate::live::Live) parameter makes this a graph for [`spawn`](crate::Graph::spawn).
+    /// What serves only one launch does not compile, such as a channel's end:
+    ///
+    /// ```compile_fail,E0080
+    /// # use gpumem::{live::*, *};
+    /// fn add(g: &mut Recorder, kernel: &Kernel<(ToHost<u32>,)>, end: ToHost<u32>) -> Result<()> {
+    ///     g.launch(kernel, 1, (end,))
+    /// }
+    /// # std::hint::black_box(add as fn(_, _, _) -> _);
+    /// ```
+    ///
+    /// Or a publisher:
+    ///
+    /// ```compile_fail,E0080
+    /// # use gpumem::{live::*, *};
+    /// fn add(g: &mut Recorder, kernel: &Kernel<(u32, Publisher<u8>)>, end: Publisher<u8>) -> Result<()> {
+    ///     g.launch(kernel, 1, (7, end))
+    /// }
+    /// # std::hint::black_box(add as fn(_, _, _) -> _);
+    /// ```
+    ///
+    /// # Errors
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    pub fn launch<S: Signature>(
+        &mut self,
+        kernel: &Kernel<S>,
+        shape: impl Into<Shape>,
+        arguments: impl Args<S>,
+    ) -> Result<()> {
+        const { assert!(!S::SERVES_ONE_LAUNCH, "a parameter that serves one launch cannot be in a graph") };
+        let (function, shape, (reaches, live_arrays)) =
+            (&kernel.function, shape.into(), arguments.for_graph());
+        arguments
+            // SAFETY: the promise that made the handle covers every launch that it admits.
+            .with_typed(|arguments| unsafe { self.recording.launch(function, &shape, arguments, reaches) })
+            .doing_with(|| format!("recording `{}`", function.name()))?;
+        live_arrays.into_iter().for_each(|array| self.keep(array, function.name()));
+        Ok(())
+    }
+
+    /// Records a launch of a kernel that takes bare pointers.
+    ///
+    /// # Errors
+    /// As for [`RawKernel::launch`].
+    ///
+    /// # Safety
+    /// As for [`RawKernel::launch`], at every replay. Only the arrays in `arguments` order it against
+    /// other steps.
+    pub unsafe fn launch_raw(
+        &mut self,
+        kernel: &RawKernel,
+        shape: impl Into<Shape>,
+        arguments: impl RawArgs,
+    ) -> Result<()> {
+        let (shape, reaches) = (shape.into(), arguments.raw_reaches());
+        arguments
+            // SAFETY: the caller's promise.
+            .with_raw(|arguments| unsafe { self.recording.launch(&kernel.0, &shape, arguments, reaches) })
+            .doing_with(|| format!("recording `{}`", kernel.0.name()))
+    }
+
+    /// Records a copy between arrays or views of any kinds.
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch), and as for [`fill`](Self::fill).
+    pub fn copy<T: Element>(&mut self, to: &mut Slice<T>, from: &Slice<T>) -> Result<()> {
+        check_lengths(from.len(), to.len())
+            .and_then(|()| self.recording.copy(from.held(Mode::Read), to.held(Mode::Write)))
+            .doing("recording a copy")
+    }
+
+    /// Records setting every element to `value`.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `to` is a module's
+    /// [constant](crate::Module::constant), which no step can write.
+    pub fn fill<T: Element>(&mut self, to: &mut Slice<T>, value: T) -> Result<()> {
+        self.recording.fill(to.held(Mode::Write), bytemuck::bytes_of(&value)).doing("recording a fill")
+    }
+
+    /// Records steps that run only if the one element of `flag` is not zero by then.
+    ///
+    /// # Errors
+    /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element, and those of `body`.
+    pub fn when(&mut self, flag: &Slice<u32>, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let flag = flag.held(Mode::Read);
+        self.nest("recording `when`", |inner, _| body(inner), |outer, id, body| outer.when(id.0, &flag, body))
+    }
+
+    /// Records steps that run for as long as the one element of `flag` is not zero.
+    ///
+    /// It is tested before each turn, the first too, by a small kernel that [`repeat`](Self::repeat)
+    /// does without. `body` gets the flag back, to write it.
+    ///
+    /// # Errors
+    /// As for [`when`](Self::when), and [`InvalidInput`](crate::ErrorKind::InvalidInput) if no step
+    /// of the body writes the flag.
+    pub fn repeat_while(
+        &mut self,
+        flag: &mut Slice<u32>,
+        body: impl FnOnce(&mut Self, &mut Slice<u32>) -> Result<()>,
+    ) -> Result<()> {
+        let held = flag.held(Mode::Read);
+        self.nest(
+            "recording `repeat_while`",
+            |inner, _| body(inner, flag),
+            |outer, id, body| outer.repeat_while(id.0, &held, body),
+        )
+    }
+
+    /// Records steps that run once, and then again until a kernel among them has set the
+    /// [`Condition`] to false.
+    ///
+    /// It is true whenever the loop starts, and keeps its value until it is set. Nothing else ends
+    /// the loop, so let that kernel count the turns too.
+    ///
+    /// # Errors
+    /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if no launch in the body takes the condition,
+    /// and those of `body`.
+    pub fn repeat(&mut self, body: impl FnOnce(&mut Self, &Condition) -> Result<()>) -> Result<()> {
+        self.nest("recording `repeat`", body, |outer, id, body| outer.repeat(id.0, body))
+    }
+
+    /// A body has a recorder of its own, so that an error or a panic in it leaves this one as it was.
+    fn nest(
+        &mut self,
+        action: &'static str,
+        record: impl FnOnce(&mut Self, &Condition) -> Result<()>,
+        attach: impl FnOnce(&mut Recording, &Condition, Recording) -> Result<()>,
+    ) -> Result<()> {
+        let condition = Condition(self.recording.new_condition().doing(action)?);
+        let mut inner = Self::new(self.recording.device());
+        record(&mut inner, &condition)?;
+        attach(&mut self.recording, &condition, inner.recording).doing(action)?;
+        if let Some(waiter) = inner.waiter {
+            inner.live_arrays.iter().for_each(|array| self.keep(array, &waiter));
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, array: &Arc<Lasting>, kernel: &str) {
+        self.waiter.get_or_insert_with(|| kernel.into());
+        if !self.live_arrays.iter().any(|known| Arc::ptr_eq(known, array)) {
+            self.live_arrays.push(array.clone());
+        }
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder").field("device", self.recording.device()).finish_non_exhaustive()
+    }
+}

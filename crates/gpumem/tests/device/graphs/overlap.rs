@@ -1,0 +1,106 @@
+//! Replays beside other work, and graphs that wait for the host.
+
+use std::time::Duration;
+
+use gpumem::live::*;
+
+use super::*;
+
+type Meet = Kernel<(Live<u32>, u32, u32, InOut<u32>)>;
+
+/// Its kernel sets element 0 of the live array, and waits for element 1.
+fn waiter(Rig { a, gpu, .. }: &Rig) -> Result<(Graph, LiveArray<u32>, DeviceArray<u32>)> {
+    let (meet, mut has_met): (Meet, _) = (kernel(gpu, "meet")?, DeviceArray::filled(a, 1, 7)?);
+    let flags = LiveArray::zeros(a, 2)?.with_deadline(Duration::from_secs(20));
+    let graph = Graph::record(gpu, |g| g.launch(&meet, one_thread(), (&flags, 0, 1, &mut has_met)))?;
+    Ok((graph, flags, has_met))
+}
+
+#[test]
+fn a_replay_holds_up_only_the_ranges_that_it_uses_and_dropping_waits_for_nothing() -> Result<()> {
+    let rig @ Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    let (x, mut y) = (MappedArray::from_slice(a, &[1, 2])?, MappedArray::from_slice(a, &[0; 4])?);
+    let graph = Graph::record(gpu, |g| g.launch(add, 2, (&x, y.slice_mut(..2), 10)))?;
+    let gate = rig.hold(a)?;
+    graph.replay(a)?;
+    drop(graph);
+    add.launch(b, 2, (&x, y.slice_mut(2..), 20))?;
+    assert_eq!((&*x.host()?, &*y.slice(2..).host()?), (&[1, 2][..], &[21, 22][..]));
+    fails!(y.try_host(), ErrorKind::Busy { .. });
+    gate.open()?;
+    assert_eq!(*y.host()?, [11, 12, 21, 22]);
+    Ok(())
+}
+
+#[test]
+fn a_step_does_not_wait_for_an_earlier_one_that_shares_nothing() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let (meet, mut have_met): (Meet, _) = (kernel(gpu, "meet")?, DeviceArray::zeros(a, 2)?);
+    let both = [LiveArray::zeros(a, 2)?, LiveArray::zeros(a, 2)?];
+    let graph = Graph::record(gpu, |g| {
+        both.iter()
+            .zip(have_met.chunks_mut(1)?)
+            .try_for_each(|(flags, has_met)| g.launch(&meet, one_thread(), (flags, 0, 1, has_met)))
+    })?;
+    let running = graph.spawn()?;
+    let started = both.iter().try_for_each(|flags| {
+        flags.wait_until_timeout(0, Duration::from_secs(5), |flag| flag == 1).map(drop)
+    });
+    both.iter().try_for_each(|flags| flags.store(1, 1))?;
+    running.join().and(started)?;
+    assert_eq!(have_met.to_vec()?, [1, 1]);
+    Ok(())
+}
+
+#[test]
+fn nothing_queues_behind_a_graph_that_waits_for_the_host() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::new()?;
+    let ((graph, flags, has_met), mut x) = (waiter(rig)?, MappedArray::<u32>::zeros(a, 1)?);
+    assert!(fails!(graph.replay(a), ErrorKind::InvalidInput { .. }).contains("`spawn`"));
+    for value in [1, 2] {
+        let other = Graph::record(gpu, |g| g.fill(&mut x, value))?;
+        let running = flags.store(0, 0).and(flags.store(1, 0)).and_then(|()| graph.spawn())?;
+        flags.wait_until(0, |flag| flag == 1)?;
+        for outcome in
+            [has_met.to_vec().map(drop), graph.spawn().map(drop), Graph::record(gpu, |_| Ok(())).map(drop)]
+        {
+            assert!(fails!(outcome, ErrorKind::Busy { .. }).contains("`meet`"));
+        }
+        other.replay(a)?;
+        assert_eq!(*x.host()?, [value]);
+        drop(other);
+        gpu.trim()?;
+        flags.store(1, 1).and(running.join())?;
+        assert_eq!(has_met.to_vec()?, [1], "a call waited until the kernel's deadline");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dropped_live_array_ends_the_waits_of_every_later_replay() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    let (graph, flags, mut has_met) = waiter(rig)?;
+    let running = graph.spawn()?;
+    drop(flags);
+    running.wait_timeout(Duration::from_secs(5))?;
+    has_met.fill(a, 7)?;
+    graph.spawn()?.wait_timeout(Duration::from_secs(5))?;
+    assert_eq!(has_met.to_vec()?, [0]);
+    Ok(())
+}
+
+#[test]
+fn a_loop_that_asks_can_be_cancelled() -> Result<()> {
+    with_conditions(|Rig { a, gpu, .. }, module| {
+        // SAFETY: it has this signature, checks its index, and one thread sets the condition.
+        let step = unsafe { module.kernel::<(Live<u32>, Condition)>("count_until_cancelled") }?;
+        let count = LiveArray::zeros(a, 1)?;
+        let graph =
+            Graph::record(gpu, |g| g.repeat(|g, again| g.launch(&step, one_thread(), (&count, again))))?;
+        let running = graph.spawn()?;
+        count.wait_until(0, |turns| turns >= 5)?;
+        assert!(!running.is_finished()?);
+        running.cancel();
+        running.wait_timeout(Duration::from_secs(5))
+    })
+}
