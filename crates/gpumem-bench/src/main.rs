@@ -2,6 +2,7 @@
 
 mod alloc;
 mod copy;
+mod graph;
 mod launch;
 mod live;
 mod measure;
@@ -36,6 +37,8 @@ const JOBS: &[(&str, Job)] = &[
     ("channel_to_device", live::to_device),
     ("pipeline", pipeline::mapped),
     ("pipeline_vec", pipeline::vecs),
+    ("graph_replay", graph::replay),
+    ("graph_while", graph::turn),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];
