@@ -3,6 +3,7 @@
 mod alloc;
 mod chain;
 mod copy;
+mod graph;
 mod launch;
 mod live;
 mod measure;
@@ -43,6 +44,8 @@ const JOBS: &[(&str, Job)] = &[
     ("reply_16", reply::many),
     ("service", service::one),
     ("service_16", service::many),
+    ("graph_replay", graph::replay),
+    ("graph_while", graph::turn),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];

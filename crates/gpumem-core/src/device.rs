@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
-use crate::code::Loader;
+use gpumem_sys::EntryPoint;
+
+use crate::code::{Loaded, Loader};
 use crate::context::{Api, Context, DeviceInfo, Occupancy};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, MemoryKind, MemoryStats};
@@ -21,6 +23,8 @@ pub(crate) struct Parts {
     pub(crate) context: Arc<Context>,
     pub(crate) gate: Arc<Gate>,
     pub(crate) transfers: Transfers,
+    /// The kernels that steer a graph, or why there are none. Loading them later would wait for the card.
+    pub(crate) conditions: Result<Loaded>,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
     ignores_watchdog: AtomicBool,
@@ -32,7 +36,17 @@ impl Device {
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        Ok(Self(Arc::new(Parts { context, gate, transfers, loader, heap, ignores_watchdog: false.into() })))
+        let conditions = api.require(EntryPoint::cuGraphConditionalHandleCreate);
+        let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
+        Ok(Self(Arc::new(Parts {
+            context,
+            gate,
+            transfers,
+            conditions,
+            loader,
+            heap,
+            ignores_watchdog: false.into(),
+        })))
     }
 
     /// The fixed facts about it.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::context::Occupancy;
+use crate::device::Device;
 use crate::error::Result;
 use crate::order::{Point, Timeline};
 use crate::wait::Patience;
@@ -20,6 +22,20 @@ pub enum Residency {
 pub struct Launch(pub(crate) Arc<Timeline>);
 
 impl Launch {
+    /// Has `enqueue` put one operation on a new stream. `grid` is how much of the card it holds.
+    pub(crate) fn start(
+        device: &Device,
+        name: &str,
+        grid: Occupancy,
+        enqueue: impl FnOnce(&Arc<Timeline>) -> Result<()>,
+    ) -> Result<Self> {
+        let timeline = device.0.heap.new_timeline()?;
+        timeline.reserve_for_waiter(name);
+        let occupy = |()| device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
+        device.0.gate.admit(&timeline, || enqueue(&timeline).map(occupy))?;
+        Ok(Self(timeline))
+    }
+
     /// Waits for the kernel to end.
     pub fn wait(&self, patience: Patience) -> Result<()> {
         self.0.wait_for_all(patience)

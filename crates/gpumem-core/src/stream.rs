@@ -86,6 +86,10 @@ impl Stream {
 
     /// Repeats `element` over the region.
     pub fn fill(&self, to: Region, element: &[u8]) -> Result<()> {
+        // A wide element takes a kernel, and those cannot write a constant. There are at most 64 KiB of them.
+        if to.is_constant() && element.len() > 1 {
+            return self.upload(&element.repeat(to.len() / element.len()), to);
+        }
         self.device.0.transfers.fill(&self.timeline, to, element)
     }
 

@@ -63,7 +63,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
         idle_limit: Duration,
         arguments: impl FnOnce(Requests<Q, A>) -> List,
     ) -> Result<Self> {
-        let (function, shape) = (kernel.function(), shape.into());
+        let (function, shape) = (&kernel.function, shape.into());
         let start = || {
             let (stream, count) =
                 (Device(function.device().clone()).stream()?, function.count_resident_blocks(&shape)?);

@@ -13,11 +13,11 @@ use crate::order::{Timeline, submit};
 
 #[derive(Debug)]
 pub(crate) struct Kernel {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     pub(crate) name: String,
-    raw: CUfunction,
+    pub(super) raw: CUfunction,
     parameter_sizes: Vec<usize>,
-    limits: Limits,
+    pub(super) limits: Limits,
     pub(super) local_bytes: usize,
 }
 
@@ -67,7 +67,7 @@ impl Kernel {
     /// What the grid needs of the card.
     pub(crate) fn occupancy(&self, shape: &Shape, fixed: &Fixed) -> Result<Occupancy> {
         let Some(Checked { grid, block, shared_bytes }) = shape.check(fixed, &self.limits)? else {
-            return Ok(Occupancy::NONE);
+            return Ok(Occupancy::default());
         };
         let (current, threads, mut blocks) = (self.context.enter()?, block.iter().product::<u32>() as i32, 0);
         // SAFETY: the module is loaded, and the pointer is valid.

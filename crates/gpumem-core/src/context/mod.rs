@@ -22,7 +22,7 @@ use crate::wait::Watcher;
 #[derive(Debug)]
 pub(crate) struct Context {
     pub(crate) api: Api,
-    raw: CUcontext,
+    pub(crate) raw: CUcontext,
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,

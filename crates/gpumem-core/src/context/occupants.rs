@@ -36,9 +36,13 @@ pub(crate) struct Occupants {
     all: Mutex<Vec<(Weak<dyn Occupant>, Occupancy)>>,
 }
 
-impl Occupancy {
-    pub(crate) const NONE: Self = Self { blocks: 0, per_multiprocessor: 1, shared_bytes: 0 };
+impl Default for Occupancy {
+    fn default() -> Self {
+        Self { blocks: 0, per_multiprocessor: 1, shared_bytes: 0 }
+    }
+}
 
+impl Occupancy {
     /// How many multiprocessors it would fill.
     pub(crate) fn load(&self) -> f64 {
         self.blocks as f64 / self.per_multiprocessor as f64

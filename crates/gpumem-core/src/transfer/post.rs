@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Transfers;
+use super::{Transfers, launch_on};
 use crate::code::Argument;
 use crate::error::Result;
 use crate::memory::Region;
@@ -15,6 +15,6 @@ impl Transfers {
         let (to, from) = (Argument::pointer(to, Mode::Write), Argument::pointer(from, Mode::Read));
         let arguments = [to, from, Argument::value(&bytes), Argument::value(&tag)];
         // SAFETY: it reads that many bytes, and the destination has a word for every four of them.
-        unsafe { self.launch_builtin(timeline, "post", words, &arguments) }
+        unsafe { self.builtin(&mut launch_on(timeline), "post", words, &arguments) }
     }
 }

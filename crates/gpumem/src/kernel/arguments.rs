@@ -1,12 +1,15 @@
 //! A kernel's parameter types, and what can be passed for each.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
-use gpumem_core::{Argument, Mode};
+use gpumem_core::{Argument, Mode, Reach};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
-use crate::live::{FromHost, KernelEnd, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost};
+use crate::live::{
+    FromHost, KernelEnd, Lasting, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost,
+};
 use crate::reply::ReplyTo;
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
@@ -18,7 +21,7 @@ pub struct In<T>(PhantomData<T>);
 pub struct InOut<T>(PhantomData<T>);
 
 /// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
-/// [`ReplyTo`], or one from [`live`](crate::live). This trait is sealed.
+/// a [`ReplyTo`], a [`Condition`](crate::Condition), or one from [`live`](crate::live). This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
 
@@ -38,15 +41,27 @@ pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
 pub(super) mod sealed {
-    use super::{Argument, KernelEnd};
+    use super::{Arc, Argument, KernelEnd, Lasting, Reach};
 
     pub trait Param {
         const SIZE: usize;
         const IS_LIVE: bool = false;
+        /// A graph refuses it, since every replay would pass it again.
+        const SERVES_ONE_LAUNCH: bool = Self::IS_LIVE;
+        const NEEDS_GRAPH: bool = false;
     }
 
     pub trait Arg<P> {
         fn typed(&self) -> Argument<'_>;
+
+        /// What a graph must keep and order. Any that points to memory, and that a graph takes, says so.
+        fn reach(&self) -> Reach {
+            Reach::Nothing
+        }
+
+        fn lasting(&self) -> Option<&Arc<Lasting>> {
+            None
+        }
 
         fn live_end(&self) -> Option<&KernelEnd> {
             None
@@ -54,7 +69,13 @@ pub(super) mod sealed {
     }
 
     pub trait RawArg {
+        const SERVES_ONE_LAUNCH: bool = false;
+
         fn raw(&self) -> Argument<'_>;
+
+        fn raw_reach(&self) -> Reach {
+            Reach::Nothing
+        }
     }
 }
 
@@ -87,6 +108,10 @@ macro_rules! arrays_for {
                 fn typed(&self) -> Argument<'_> {
                     Argument::span(self.region(), self.len(), $mode)
                 }
+
+                fn reach(&self) -> Reach {
+                    Reach::Array(self.held($mode))
+                }
             }
 
             impl<T: Element $(, $kind)?> sealed::RawArg for $array {
@@ -94,12 +119,40 @@ macro_rules! arrays_for {
                 fn raw(&self) -> Argument<'_> {
                     Argument::pointer(self.region(), $mode)
                 }
+
+                fn raw_reach(&self) -> Reach {
+                    Reach::Array(self.held($mode))
+                }
             }
         )*
     };
 }
 arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
 arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);
+
+impl<T: LiveValue> sealed::Param for Live<T> {
+    const SIZE: usize = size_of::<[u64; 4]>();
+    const IS_LIVE: bool = true;
+    const SERVES_ONE_LAUNCH: bool = false;
+}
+
+impl<T: LiveValue> sealed::Arg<Live<T>> for &LiveArray<T> {
+    fn typed(&self) -> Argument<'_> {
+        self.end.argument()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Live(Arc::as_ptr(&self.lasting).addr())
+    }
+
+    fn lasting(&self) -> Option<&Arc<Lasting>> {
+        Some(&self.lasting)
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        Some(&self.end)
+    }
+}
 
 macro_rules! live_ends {
     ($($param:ident of $words:literal words, T: $bound:ident, from $arg:ty;)*) => {$(
@@ -120,7 +173,6 @@ macro_rules! live_ends {
     )*};
 }
 live_ends! {
-    Live of 4 words, T: LiveValue, from &LiveArray<T>;
     ToHost of 4 words, T: Element, from ToHost<T>;
     FromHost of 4 words, T: Element, from FromHost<T>;
     Output of 8 words, T: Element, from Output<T>;
@@ -144,6 +196,7 @@ impl<Q: Element, A: Element> sealed::Arg<Self> for Requests<Q, A> {
 
 impl<T: Element> sealed::Param for ReplyTo<T> {
     const SIZE: usize = size_of::<[u64; 2]>();
+    const SERVES_ONE_LAUNCH: bool = true;
 }
 
 impl<T: Element> sealed::Arg<Self> for ReplyTo<T> {
@@ -154,6 +207,8 @@ impl<T: Element> sealed::Arg<Self> for ReplyTo<T> {
 }
 
 impl<T: Element> sealed::RawArg for ReplyTo<T> {
+    const SERVES_ONE_LAUNCH: bool = true;
+
     #[inline]
     fn raw(&self) -> Argument<'_> {
         self.argument()

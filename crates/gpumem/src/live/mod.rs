@@ -19,6 +19,7 @@
 mod array;
 mod finished;
 mod from_host;
+mod lasting;
 mod port;
 mod requests;
 mod ring;
@@ -29,6 +30,7 @@ mod to_host;
 pub use array::{Live, LiveArray, LiveValue};
 pub use finished::{FinishedRanges, Output, finished_ranges};
 pub use from_host::{FromHost, Sender, channel_to_device};
+pub(crate) use lasting::Lasting;
 pub use requests::Requests;
 pub(crate) use requests::Workers;
 pub(crate) use ring::Slots;

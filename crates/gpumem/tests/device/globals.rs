@@ -20,7 +20,7 @@ fn globals_are_ordered_against_launches_that_do_not_name_them() -> Result<()> {
     rig.stall(a)?;
     weights.copy_from_slice(a, &[1, 2, 3, 4])?;
     weigh.launch(b, 8, (&x,))?;
-    weights.fill(a, 100)?;
+    weights.cast_mut::<[u32; 2]>()?.fill(a, [99, 101])?;
     assert_eq!(total.to_vec()?, [25]);
 
     let mut view = total.host_mut()?;

@@ -9,6 +9,7 @@ mod copies;
 mod decide;
 mod faults;
 mod globals;
+mod graphs;
 mod kernels;
 mod large;
 mod live;

@@ -5,6 +5,7 @@ mod choosing;
 mod costs;
 mod decide;
 mod failures;
+mod graphs;
 #[cfg(target_os = "linux")]
 mod loading;
 mod pipeline;
