@@ -2,6 +2,8 @@
 // outside this folder, because NVRTC has no standard headers.
 #pragma once
 
+#include <gpumem/append.cuh>
+#include <gpumem/arena.cuh>
 #include <gpumem/channel.cuh>
 #include <gpumem/condition.cuh>
 #include <gpumem/finished.cuh>

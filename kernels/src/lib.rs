@@ -30,9 +30,13 @@ macro_rules! headers {
 /// Every header's include name and text, for compilers that take headers from memory.
 pub const HEADERS: &[(&str, &str)] = headers![
     "gpumem.cuh",
+    "gpumem/append.cuh",
+    "gpumem/arena.cuh",
     "gpumem/bounds.cuh",
+    "gpumem/bump.cuh",
     "gpumem/channel.cuh",
     "gpumem/condition.cuh",
+    "gpumem/crew.cuh",
     "gpumem/finished.cuh",
     "gpumem/grid.cuh",
     "gpumem/live.cuh",
@@ -59,6 +63,14 @@ pub const CONDITIONS_PTX: &str = include_str!("../cuda/conditions.ptx");
 #[doc = include_str!("../cuda/sample.cu")]
 /// ```
 pub const SAMPLE_PTX: &str = include_str!("../cuda/sample.ptx");
+
+/// The kernels that gather from the `malloc` heap. For gpumem's own use.
+#[doc(hidden)]
+pub const EXPORT_PTX: &str = include_str!("../cuda/export.ptx");
+
+/// The kernel that frees in that heap. For gpumem's own use.
+#[doc(hidden)]
+pub const FREE_PTX: &str = include_str!("../cuda/free.ptx");
 
 #[cfg(test)]
 mod tests {

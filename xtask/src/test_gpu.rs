@@ -13,6 +13,7 @@ const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --track-stream-ord
 /// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
 const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
+    ("heap_size::", "they start child processes, which hang under the sanitizer"),
     ("a_missing_compiler", "it starts a child process, which hangs under the sanitizer"),
     (
         "random_programs::",

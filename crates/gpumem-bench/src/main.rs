@@ -2,6 +2,7 @@
 
 mod alloc;
 mod chain;
+mod collect;
 mod copy;
 mod graph;
 mod launch;
@@ -46,6 +47,9 @@ const JOBS: &[(&str, Job)] = &[
     ("service_16", service::many),
     ("graph_replay", graph::replay),
     ("graph_while", graph::turn),
+    ("arena_build", collect::build),
+    ("arena_download", collect::download),
+    ("heap_export", collect::export),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use cudarc::driver::{CudaContext, CudaStream};
-use gpumem::{Device, Stream};
+use gpumem::{Device, OpenOptions, Stream};
 
 use crate::raw::Raw;
+
+/// For a million nodes from `malloc`, which takes several times their size.
+const HEAP_SIZE: usize = 512 << 20;
 
 /// Each contender has two streams, as a real program would, and works on the first.
 pub struct Rig {
@@ -19,7 +22,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Result<Self> {
-        let gpu = Device::open(0)?;
+        let gpu = Device::open_with(0, OpenOptions::default().heap_size(HEAP_SIZE))?;
         let context = CudaContext::new(0)?;
         Ok(Self {
             stream: gpu.stream()?,

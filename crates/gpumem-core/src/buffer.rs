@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::memory::{Allocation, Region};
+use crate::memory::{Allocation, MemoryKind, Region};
 use crate::order::Mode;
 use crate::transfer::HostBytes;
 use crate::wait::Patience;
@@ -20,6 +20,11 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// Memory with unspecified contents, which the host can use without waiting for its last owner's work.
+    pub fn idle(device: &Device, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        Ok(Self { allocation: device.0.heap.allocate(kind, bytes, None)?, device: device.clone() })
+    }
+
     /// Pins a vector's elements where they are. On success it is taken, and on failure left.
     pub fn pin<T: bytemuck::Pod + Send + Sync>(device: &Device, vec: &mut Vec<T>) -> Result<Self> {
         Ok(Self { allocation: device.0.heap.pin(vec)?, device: device.clone() })
@@ -51,6 +56,11 @@ impl Buffer {
         // SAFETY: a download writes only initialised bytes.
         let to = unsafe { &mut *(&raw mut *to as *mut [MaybeUninit<u8>]) };
         self.device.0.transfers.download(self.region().part(range), to)
+    }
+
+    /// The same into mapped memory, with one copy by the driver.
+    pub fn download_to_mapped(&self, range: Range<usize>, to: Region) -> Result<()> {
+        self.device.0.transfers.download_to_mapped(self.region().part(range), to)
     }
 
     /// Copies the range out at once, whatever is writing it.

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use gpumem_sys::EntryPoint;
 
-use crate::code::{Loaded, Loader};
+use crate::code::{Loaded, Loader, MallocHeap};
 use crate::context::{Api, Context, DeviceInfo, Occupancy};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, MemoryKind, MemoryStats};
@@ -25,6 +25,7 @@ pub(crate) struct Parts {
     pub(crate) transfers: Transfers,
     /// The kernels that steer a graph, or why there are none. Loading them later would wait for the card.
     pub(crate) conditions: Result<Loaded>,
+    pub(crate) malloc: MallocHeap,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
     ignores_watchdog: AtomicBool,
@@ -36,6 +37,7 @@ impl Device {
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
+        let malloc = MallocHeap::new(&context, &gate, &loader)?;
         let conditions = api.require(EntryPoint::cuGraphConditionalHandleCreate);
         let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
         Ok(Self(Arc::new(Parts {
@@ -43,6 +45,7 @@ impl Device {
             gate,
             transfers,
             conditions,
+            malloc,
             loader,
             heap,
             ignores_watchdog: false.into(),
@@ -93,6 +96,21 @@ impl Device {
     /// The bytes that the card has free.
     pub fn free_memory(&self) -> Result<usize> {
         self.0.context.enter()?.free_memory()
+    }
+
+    /// The size of the heap behind kernels' `malloc`.
+    pub fn heap_size(&self) -> Result<usize> {
+        self.0.malloc.size()
+    }
+
+    /// Makes that heap at least this large.
+    pub fn reserve_heap(&self, bytes: usize) -> Result<()> {
+        self.0.malloc.reserve(bytes)
+    }
+
+    /// Fails unless the other is this device.
+    pub fn check_same(&self, other: &Self) -> Result<()> {
+        self.0.context.check_same(&other.0.context)
     }
 
     /// What we hold of each kind of memory.

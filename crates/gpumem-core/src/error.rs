@@ -68,6 +68,26 @@ pub enum ErrorKind {
     #[non_exhaustive]
     Oversubscribed { total: usize, free: usize },
 
+    /// Kernels have asked an arena or an append buffer for more than it holds.
+    #[error(
+        "kernels have asked for at least {needed} bytes, and there is room for {capacity}; make it larger, or let `build` do that"
+    )]
+    Overflow { needed: usize, capacity: usize },
+    /// The `malloc` heap is smaller than asked for, and a kernel has used it.
+    #[error(
+        "the malloc heap has {size} bytes and is in use, so it cannot grow; open the device with its size before any kernel uses it"
+    )]
+    #[non_exhaustive]
+    HeapInUse { size: usize },
+    /// A link does not lead to aligned elements in its arena.
+    #[error(
+        "{bytes} bytes at offset {offset} are misaligned or outside the allocated {allocated:?}; check that the link was set, and is this arena's"
+    )]
+    BadLink { offset: usize, bytes: usize, allocated: Range<usize> },
+    /// Links lead in a circle.
+    #[error("the node at offset {offset} leads back to itself; check that every list ends in a null link")]
+    Cycle { offset: usize },
+
     /// The size in bytes overflows.
     #[error("{len} elements of {element_size} bytes do not fit in the address space; check the length")]
     TooLarge { len: usize, element_size: usize },

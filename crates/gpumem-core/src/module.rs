@@ -63,9 +63,14 @@ impl Module {
         device.0.loader.compile(source, options).map(|loaded| Self::new(device, loaded))
     }
 
-    fn new(device: &Device, loaded: Loaded) -> Self {
+    /// Our own module with this kernel for the `malloc` heap.
+    pub fn for_heap(device: &Device, kernel: &str) -> Result<Self> {
+        device.0.malloc.module_with(kernel).map(|loaded| Self::new(device, loaded))
+    }
+
+    fn new(device: &Device, loaded: impl Into<Arc<Loaded>>) -> Self {
         let (globals, has_globals) = Default::default();
-        Self(Arc::new(Shared { loaded: Arc::new(loaded), globals, has_globals, device: device.clone() }))
+        Self(Arc::new(Shared { loaded: loaded.into(), globals, has_globals, device: device.clone() }))
     }
 
     pub(crate) fn loaded(&self) -> &Arc<Loaded> {

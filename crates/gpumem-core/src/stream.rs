@@ -49,17 +49,9 @@ impl Stream {
         Ok(Buffer { allocation, device: self.device.clone() })
     }
 
-    /// The same, but the host too can use it without waiting for its last owner's work.
-    pub fn allocate_idle(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
-        Ok(Buffer {
-            allocation: self.device.0.heap.allocate(kind, bytes, None)?,
-            device: self.device.clone(),
-        })
-    }
-
     /// Memory that holds a copy of `from`.
     pub fn allocate_copy(&self, kind: MemoryKind, from: &[u8]) -> Result<Buffer> {
-        let buffer = self.allocate_idle(kind, from.len())?;
+        let buffer = Buffer::idle(&self.device, kind, from.len())?;
         self.upload(from, buffer.region()).map(|()| buffer)
     }
 

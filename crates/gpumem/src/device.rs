@@ -1,6 +1,6 @@
 //! Opening a card, and managing its memory as a whole.
 
-use gpumem_core::{DeviceInfo, Doing, MemoryKind, MemoryStats, Result};
+use gpumem_core::{DeviceInfo, Doing, Driver, MemoryKind, MemoryStats, Result};
 
 use crate::driver;
 
@@ -10,6 +10,27 @@ use crate::driver;
 /// thread's current context as it found it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Device(pub(crate) gpumem_core::Device);
+
+/// What must be settled before a card is used, for [`Device::open_with`].
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct OpenOptions {
+    heap_size: Option<usize>,
+}
+
+impl OpenOptions {
+    /// Makes the heap behind kernels' `malloc` and `new` at least this large. The default is 8 MiB, and
+    /// it cannot grow once a kernel has used it.
+    pub fn heap_size(mut self, bytes: usize) -> Self {
+        self.heap_size = Some(bytes);
+        self
+    }
+
+    pub(crate) fn open(self, driver: &Driver, ordinal: usize) -> Result<Device> {
+        let device = driver.open(ordinal)?;
+        self.heap_size.map_or(Ok(()), |bytes| device.reserve_heap(bytes)).map(|()| Device(device))
+    }
+}
 
 impl Device {
     /// Opens the card with this number, or returns the handle that it already has.
@@ -23,7 +44,15 @@ impl Device {
     /// [`NoDriver`](crate::ErrorKind::NoDriver), [`NoDevice`](crate::ErrorKind::NoDevice) or
     /// [`OldDevice`](crate::ErrorKind::OldDevice).
     pub fn open(ordinal: usize) -> Result<Self> {
-        driver::chosen().and_then(|driver| driver.open(ordinal)).map(Self).doing("opening a device")
+        Self::open_with(ordinal, OpenOptions::default())
+    }
+
+    /// Like [`open`](Self::open), with options. They also apply to a card that is open already.
+    ///
+    /// # Errors
+    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) too.
+    pub fn open_with(ordinal: usize, options: OpenOptions) -> Result<Self> {
+        driver::chosen().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
     }
 
     /// The fixed facts about the card.
@@ -37,6 +66,14 @@ impl Device {
     /// Only [the general ones](crate#errors).
     pub fn free_memory(&self) -> Result<usize> {
         self.0.free_memory().doing("asking for the free memory")
+    }
+
+    /// The size of the heap behind kernels' `malloc` and `new`, in bytes.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn heap_size(&self) -> Result<usize> {
+        self.0.heap_size().doing("asking for the heap's size")
     }
 
     /// How much of each kind of memory is in use and cached.

@@ -20,6 +20,7 @@
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
 //! | get a tiny result in microseconds | [`reply()`], [`Slice::fetch`], [`Service`] |
 //! | record work once, and let the GPU branch and loop | [`Graph`] |
+//! | get lists, trees and results of unknown size | [`collect`], [`heap`] |
 //! | process more data than the card holds | [`pipeline()`] |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
@@ -35,9 +36,11 @@
 #![warn(clippy::missing_errors_doc)]
 
 mod array;
+pub mod collect;
 mod device;
 mod driver;
 mod graph;
+pub mod heap;
 mod kernel;
 pub mod live;
 mod pipeline;
@@ -54,7 +57,7 @@ pub use array::{
 /// Elements are [`bytemuck::Pod`]. To derive that without depending on `bytemuck` yourself, add
 /// `#[bytemuck(crate = "gpumem::bytemuck")]`.
 pub use bytemuck;
-pub use device::Device;
+pub use device::{Device, OpenOptions};
 pub use gpumem_core::{
     Advice, DeviceInfo, Dims, Error, ErrorKind, Location, MemoryKind, MemoryStats, MemoryUsage, OutOfBounds,
     Result, Shape, Version,

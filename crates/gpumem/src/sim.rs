@@ -26,7 +26,7 @@ use std::sync::OnceLock;
 use gpumem_core::{Doing, Driver, ErrorKind, Result};
 pub use gpumem_sim::{Finding, FindingKind, Hold, Profile};
 
-use crate::device::Device;
+use crate::device::{Device, OpenOptions};
 pub use crate::driver::use_if_no_card;
 use crate::stream::Stream;
 
@@ -48,10 +48,18 @@ impl Simulator {
     /// # Errors
     /// As for [`Device::open`].
     pub fn open(&self, ordinal: usize) -> Result<Device> {
+        self.open_with(ordinal, OpenOptions::default())
+    }
+
+    /// The same, with options.
+    ///
+    /// # Errors
+    /// As for [`Device::open_with`].
+    pub fn open_with(&self, ordinal: usize, options: OpenOptions) -> Result<Device> {
         if self.driver.get().is_none() {
             let _ = self.driver.set(Driver::new(self.machine.table()).doing("opening a device")?);
         }
-        self.driver.wait().open(ordinal).map(Device).doing("opening a device")
+        options.open(self.driver.wait(), ordinal).doing("opening a device")
     }
 
     /// Stops a stream behind what it has so far, until the result is dropped.

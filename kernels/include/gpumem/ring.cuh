@@ -15,6 +15,7 @@
 // and need only `Slots`.
 #pragma once
 
+#include <gpumem/crew.cuh>
 #include <gpumem/port.cuh>
 
 namespace gpumem::detail {
@@ -67,15 +68,12 @@ struct Ring {
     // How far a position is beyond the status's count. The count has only 62 bits.
     __device__ static i64 beyond(u64 position, u64 status) { return i64((position << 2) - (status & ~3ull)) >> 2; }
 
-    // Draws one position for each calling thread, with one atomic for each warp.
-    __device__ u64 draw() const {
-        Crew crew(port.own_state());
-        return crew.share(crew.rank ? 0 : atomicAdd(port.own_state(), u64(crew.size))) + crew.rank;
-    }
+    // Draws one position for each calling thread.
+    __device__ u64 draw() const { return detail::draw(port.own_state()); }
 
     // The same, but only positions that are less than `lead` beyond the count.
     __device__ bool try_draw(i64 lead, u64& position) const {
-        Crew crew(port.own_state());
+        Crew crew = Crew::at(port.own_state());
         u64 first = 0, granted = 0;
         if (crew.rank == 0) {
             first = port.state[Port::OWN_WORDS];
@@ -101,22 +99,6 @@ struct Ring {
         while (!slots().try_take(position, record)) {}
         slots().put_receipt(position);
     }
-
-private:
-    // The threads of a warp that are at the same call, for the same ring.
-    struct Crew {
-        u32 mask, rank, size;
-
-        __device__ explicit Crew(const u64* ring) : mask(__match_any_sync(__activemask(), u64(ring))) {
-            u32 below;
-            asm("mov.u32 %0, %%lanemask_lt;" : "=r"(below));
-            rank = __popc(mask & below);
-            size = __popc(mask);
-        }
-
-        // The first one's value.
-        __device__ u64 share(u64 value) const { return __shfl_sync(mask, value, __ffs(mask) - 1); }
-    };
 };
 
 }  // namespace gpumem::detail

@@ -14,6 +14,12 @@ pub struct Argument<'a>(Value<'a>);
 #[derive(Debug)]
 enum Value<'a> {
     Bytes(&'a [u8]),
+    /// Bytes that point into the region.
+    Described {
+        bytes: &'a [u8],
+        region: Region<'a>,
+        mode: Mode,
+    },
     /// The first `size` bytes of `words`.
     Memory {
         words: [u64; 2],
@@ -44,6 +50,12 @@ impl<'a> Argument<'a> {
         Self(Value::Bytes(bytes))
     }
 
+    /// A structure that points into a region.
+    #[inline]
+    pub fn described(bytes: &'a [u8], region: Region<'a>, mode: Mode) -> Self {
+        Self(Value::Described { bytes, region, mode })
+    }
+
     /// A bare pointer.
     #[inline]
     pub fn pointer(region: Region<'a>, mode: Mode) -> Self {
@@ -67,6 +79,10 @@ impl Arguments<'_, '_> {
         for (index, argument) in list.iter().enumerate() {
             (values[index], sizes[index]) = match &argument.0 {
                 Value::Bytes(bytes) => (bytes.as_ptr().cast_mut().cast(), bytes.len()),
+                Value::Described { bytes, region, mode } => {
+                    accesses.push(region.access(*mode));
+                    (bytes.as_ptr().cast_mut().cast(), bytes.len())
+                }
                 Value::Memory { words, size, region, mode } => {
                     accesses.push(region.access(*mode));
                     (words.as_ptr().cast_mut().cast(), *size)

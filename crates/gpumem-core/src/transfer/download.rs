@@ -49,7 +49,13 @@ impl Transfers {
         })
     }
 
-    /// The same into memory that has never been touched, where page faults cost more than the copy.
+    pub(crate) fn download_to_mapped(&self, from: Region, to: Region) -> Result<()> {
+        copy::check_lengths(from.len(), to.len())?;
+        let lock = from.lock(Mode::Read, Patience::Forever)?;
+        self.copy_aside(from, to, &lock)?.map_or(Ok(()), |arrival| arrival.wait(Patience::Forever))
+    }
+
+    /// Like [`Self::download`], into memory that has never been touched, where page faults cost more than the copy.
     pub(crate) fn download_fresh(&self, from: Region, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         #[cfg(target_os = "linux")]
         if to.len() >= 2 * workers::HUGE_PAGE {

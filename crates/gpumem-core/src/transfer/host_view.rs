@@ -70,7 +70,7 @@ impl Transfers {
         Ok((Some(staged), arrival))
     }
 
-    fn copy_aside(&self, from: Region, to: Region, lock: &HostLock) -> Result<Option<Point>> {
+    pub(super) fn copy_aside(&self, from: Region, to: Region, lock: &HostLock) -> Result<Option<Point>> {
         if from.is_empty() {
             return Ok(None);
         }

@@ -135,18 +135,23 @@ impl Call<'_> {
 
     pub(super) fn cuCtxGetLimit(&mut self, value: Pointer<usize>, limit: u32) -> Outcome {
         let device = self.current()?;
-        if limit != CU_LIMIT_STACK_SIZE {
-            return Err(CUDA_ERROR_INVALID_VALUE);
+        match limit {
+            CU_LIMIT_STACK_SIZE => value.set(self.local_bytes(device)),
+            CU_LIMIT_MALLOC_HEAP_SIZE => value.set(self.machine.devices[device].heap.size),
+            _ => Err(CUDA_ERROR_INVALID_VALUE),
         }
-        value.set(self.local_bytes(device))
     }
 
     pub(super) fn cuCtxSetLimit(&mut self, limit: u32, value: usize) -> Outcome {
         let device = self.current()?;
-        if limit != CU_LIMIT_STACK_SIZE {
-            return Err(CUDA_ERROR_INVALID_VALUE);
+        match limit {
+            CU_LIMIT_STACK_SIZE => self.resize_local_memory(device, value),
+            CU_LIMIT_MALLOC_HEAP_SIZE => {
+                self.stop_device(device)?;
+                self.machine.devices[device].heap.resize(value).ok_or(CUDA_ERROR_INVALID_VALUE)
+            }
+            _ => Err(CUDA_ERROR_INVALID_VALUE),
         }
-        self.resize_local_memory(device, value)
     }
 
     pub(super) fn local_bytes(&self, device: usize) -> usize {

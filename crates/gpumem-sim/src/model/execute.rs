@@ -118,8 +118,8 @@ impl Machine {
     }
 
     fn surroundings<'a>(&'a mut self, device: usize, conditions: &'a mut Conditions) -> Surroundings<'a> {
-        let heap_in_use = &mut self.devices[device].heap_in_use;
-        Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap_in_use, conditions }
+        let heap = &mut self.devices[device].heap;
+        Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap, conditions }
     }
 
     fn death_in_graph(&mut self, failure: Failure, graph: &str) -> Death {

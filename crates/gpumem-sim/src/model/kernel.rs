@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
+use super::heap::Heap;
 use super::late_stores::{LateStores, PLAIN_DELAY};
 use super::memory::{Kind, Memory};
 use super::races::{Manner, Touched};
@@ -16,7 +17,6 @@ use crate::ptx::{Access, Bus, Fault, FaultKind, Grid, Launch, Progress, Scope, T
 const QUANTUM: usize = 10_000;
 /// A small grid gets a shorter step, so that it answers the host sooner.
 const QUANTUM_PER_THREAD: usize = 200;
-const HEAP_BYTES: usize = 8 << 20;
 
 pub(crate) struct Kernel {
     grid: Grid,
@@ -47,15 +47,15 @@ pub(super) struct Surroundings<'a> {
     pub(super) memory: &'a mut Memory,
     pub(super) rng: &'a mut Rng,
     pub(super) device: usize,
-    pub(super) heap_in_use: &'a mut usize,
+    pub(super) heap: &'a mut Heap,
     /// Those of the kernel's graph, if it is in one.
     pub(super) conditions: &'a mut Conditions,
 }
 
 impl Surroundings<'_> {
     pub(super) fn reborrow(&mut self) -> Surroundings<'_> {
-        let Self { memory, rng, device, heap_in_use, conditions } = self;
-        Surroundings { memory, rng, device: *device, heap_in_use, conditions }
+        let Self { memory, rng, device, heap, conditions } = self;
+        Surroundings { memory, rng, device: *device, heap, conditions }
     }
 }
 
@@ -167,20 +167,14 @@ impl Bus for KernelBus<'_> {
     }
 
     fn malloc(&mut self, bytes: u64) -> u64 {
-        let Surroundings { memory, device, heap_in_use, .. } = &mut self.around;
-        if bytes > HEAP_BYTES as u64 || **heap_in_use + heap_cost(bytes as usize) > HEAP_BYTES {
-            return 0;
-        }
-        memory
-            .allocate(Kind::Heap, *device, bytes as usize)
-            .inspect(|_| **heap_in_use += heap_cost(bytes as usize))
-            .unwrap_or(0)
+        let Surroundings { memory, device, heap, .. } = &mut self.around;
+        heap.take(bytes as usize, || memory.allocate(Kind::Heap, *device, bytes as usize)).unwrap_or(0)
     }
 
     fn free(&mut self, address: u64) -> Result<(), Fault> {
         match self.around.memory.at(address) {
             Some(block) if block.kind == Kind::Heap && block.device == self.around.device => {
-                *self.around.heap_in_use -= heap_cost(block.len);
+                self.around.heap.give_back(block.len);
                 self.around.memory.free(address);
             }
             _ if address == 0 => {}
@@ -209,9 +203,4 @@ impl Bus for KernelBus<'_> {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         EPOCH.elapsed().as_nanos() as u64
     }
-}
-
-/// A block's size with a header and padding, so that the heap is no roomier than a card's.
-fn heap_cost(bytes: usize) -> usize {
-    bytes.next_multiple_of(16) + 64
 }

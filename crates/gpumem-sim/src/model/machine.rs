@@ -10,6 +10,7 @@ use gpumem_sys::CUresult;
 
 use super::clock::{Clock, Tick};
 use super::graph::{Executable, Graph};
+use super::heap::Heap;
 use super::memory::{Kind, Memory};
 use super::stream::{Operation, Stream, Work};
 use crate::finding::{Finding, FindingKind};
@@ -57,7 +58,7 @@ pub(crate) struct Device {
     pub(crate) memory_in_use: usize,
     /// The most local memory that a thread has needed so far.
     pub(crate) local_bytes: usize,
-    pub(super) heap_in_use: usize,
+    pub(crate) heap: Heap,
     /// The work of its streams that are gone.
     pub(crate) retired_streams: Clock,
 }

@@ -7,6 +7,7 @@ mod clock;
 mod engine;
 mod execute;
 mod graph;
+mod heap;
 mod kernel;
 mod late_stores;
 mod machine;

@@ -40,6 +40,7 @@ macro_rules! with_constants {
             }
             CUlimit_enum since 10 {
                 CU_LIMIT_STACK_SIZE = 0,
+                CU_LIMIT_MALLOC_HEAP_SIZE = 2,
             }
             CUstream_flags_enum since 10 {
                 CU_STREAM_NON_BLOCKING = 1,

@@ -18,7 +18,8 @@ pub(super) fn check_layout<T>() -> Result<()> {
 }
 
 /// The size of `len` elements.
-pub(super) fn bytes_for<T>(len: usize) -> Result<usize> {
+#[inline]
+pub(crate) fn bytes_for<T>(len: usize) -> Result<usize> {
     check_layout::<T>()?;
     let layout = std::alloc::Layout::array::<T>(len);
     layout

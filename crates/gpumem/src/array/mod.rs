@@ -13,6 +13,7 @@ mod unified;
 mod view;
 
 pub use element::Element;
+pub(crate) use element::bytes_for;
 pub use host::{HostView, HostViewMut};
 pub use owned::{Array, DeviceArray, MappedArray, UnifiedArray};
 pub use rejected::Rejected;

@@ -144,9 +144,9 @@ impl<T: Element, K: Kind> Array<T, K> {
 
 impl<T: Element> MappedArray<T> {
     /// Like `unfilled`, but no stream is still using the memory.
-    pub(crate) fn idle(stream: &Stream, len: usize) -> Result<Self> {
+    pub(crate) fn idle(device: &Device, len: usize) -> Result<Self> {
         Self::allocated(
-            bytes_for::<T>(len).and_then(|bytes| stream.0.allocate_idle(MemoryKind::Mapped, bytes)),
+            bytes_for::<T>(len).and_then(|bytes| Buffer::idle(&device.0, MemoryKind::Mapped, bytes)),
         )
     }
 

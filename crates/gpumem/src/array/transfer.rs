@@ -50,6 +50,11 @@ impl<T: Element> Slice<T> {
             .doing("copying to the host")
     }
 
+    /// The same into mapped memory. It is over when this returns.
+    pub(crate) fn copy_to_mapped(&self, to: &Self) -> Result<()> {
+        self.buffer().download_to_mapped(self.span.bytes(), to.region())
+    }
+
     /// Like [`copy_to_slice`](Self::copy_to_slice), into a new vector.
     ///
     /// # Errors

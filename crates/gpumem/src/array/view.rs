@@ -113,6 +113,13 @@ impl<T: Element> Slice<T> {
     }
 }
 
+impl<'a, T: Element> View<'a, T> {
+    /// Like [`Slice::cast`], but borrows the array and not this view.
+    pub(crate) fn into_cast<U: Element>(self) -> Result<View<'a, U>> {
+        self.cast_span().map(View::new)
+    }
+}
+
 #[track_caller]
 fn or_panic<V>(view: Result<V>) -> V {
     match view {

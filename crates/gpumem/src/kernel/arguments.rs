@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use gpumem_core::{Argument, Mode, Reach};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
+use crate::collect::{Append, AppendBuffer, Arena, ConstArena};
 use crate::live::{
     FromHost, KernelEnd, Lasting, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost,
 };
@@ -21,7 +22,8 @@ pub struct In<T>(PhantomData<T>);
 pub struct InOut<T>(PhantomData<T>);
 
 /// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
-/// a [`ReplyTo`], a [`Condition`](crate::Condition), or one from [`live`](crate::live). This trait is sealed.
+/// a [`ReplyTo`], a [`Condition`](crate::Condition), or one from [`live`](crate::live) or
+/// [`collect`](crate::collect). This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
 
@@ -35,8 +37,8 @@ pub trait Arg<P>: sealed::Arg<P> {}
 impl<P, A: sealed::Arg<P>> Arg<P> for A {}
 
 /// What can be passed to a [`RawKernel`](crate::RawKernel): a `Pod` by value, `&array` as a pointer
-/// that is only read, or `&mut array` as one that may be written. Views work too, and so does a
-/// [`ReplyTo`]. This trait is sealed.
+/// that is only read, or `&mut array` as one that may be written. Views work too, and so do a
+/// [`ReplyTo`], an [`Arena`] and an [`AppendBuffer`]. This trait is sealed.
 pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
@@ -213,4 +215,39 @@ impl<T: Element> sealed::RawArg for ReplyTo<T> {
     fn raw(&self) -> Argument<'_> {
         self.argument()
     }
+}
+
+macro_rules! collectors {
+    ($($param:ident, $mode:expr, from $arg:ty;)*) => {$(
+        impl<T: Element> sealed::Param for $param<T> {
+            const SIZE: usize = size_of::<[u64; 4]>();
+        }
+
+        impl<T: Element> sealed::Arg<$param<T>> for $arg {
+            #[inline]
+            fn typed(&self) -> Argument<'_> {
+                self.bump.argument($mode)
+            }
+
+            fn reach(&self) -> Reach {
+                Reach::Array(self.bump.memory.held($mode))
+            }
+        }
+
+        impl<T: Element> sealed::RawArg for $arg {
+            #[inline]
+            fn raw(&self) -> Argument<'_> {
+                self.bump.argument($mode)
+            }
+
+            fn raw_reach(&self) -> Reach {
+                Reach::Array(self.bump.memory.held($mode))
+            }
+        }
+    )*};
+}
+collectors! {
+    Arena, Mode::Write, from &mut Arena<T>;
+    ConstArena, Mode::Read, from &Arena<T>;
+    Append, Mode::Write, from &mut AppendBuffer<T>;
 }

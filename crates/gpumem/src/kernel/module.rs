@@ -13,7 +13,7 @@ use crate::device::Device;
 ///
 /// Loading waits for every kernel that is running on the card, so do it at start-up.
 #[derive(Clone)]
-pub struct Module(gpumem_core::Module);
+pub struct Module(pub(crate) gpumem_core::Module);
 
 impl Device {
     /// Loads PTX.

@@ -37,4 +37,5 @@ pub(crate) use ring::Slots;
 pub(crate) use running::KernelEnd;
 pub use running::Running;
 pub use snapshot::{Frame, Publisher, Snapshots, snapshots};
+pub(crate) use to_host::until_an_error;
 pub use to_host::{Receiver, ToHost, channel_to_host};

@@ -51,7 +51,7 @@ impl Port {
         count: u64,
         init: impl FnOnce(&mut [u64]),
     ) -> Result<Arc<Self>> {
-        let mut mapped = MappedArray::<u64>::idle(stream, len.saturating_add(OWN_WORDS))?;
+        let mut mapped = MappedArray::<u64>::idle(&stream.device(), len.saturating_add(OWN_WORDS))?;
         let mut view = mapped.host_mut()?;
         let (header, own) = view.split_at_mut(OWN_WORDS);
         header.fill(0);

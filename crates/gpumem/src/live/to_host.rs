@@ -154,7 +154,7 @@ impl<T> Drop for Receiver<T> {
     }
 }
 
-pub(super) fn until_an_error<T>(
+pub(crate) fn until_an_error<T>(
     mut next: impl FnMut() -> Result<Option<T>>,
 ) -> impl Iterator<Item = Result<T>> {
     let mut has_failed = false;

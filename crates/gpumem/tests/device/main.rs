@@ -3,6 +3,7 @@
 mod arrays;
 mod bad_input;
 mod binaries;
+mod collect;
 mod compiling;
 mod conformance;
 mod copies;

@@ -72,6 +72,14 @@ impl Rig {
             .map_or_else(|| Device::open(ordinal), |simulator| simulator.open(ordinal))
     }
 
+    /// Opens its own device again.
+    pub fn open_with(&self, options: OpenOptions) -> Result<Device> {
+        match &self.machine.simulator {
+            Some(simulator) => simulator.open_with(0, options),
+            None => Device::open_with(0, options),
+        }
+    }
+
     #[allow(dead_code, reason = "only the tests that need the controls use it")]
     pub fn simulator(&self) -> &Simulator {
         self.machine.simulator.as_ref().expect("the rig is simulated")

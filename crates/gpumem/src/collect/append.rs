@@ -1,0 +1,82 @@
+//! A flat output of unknown length.
+
+use std::marker::PhantomData;
+
+use gpumem_core::{Doing, Result};
+
+use super::bump::{self, Bump, Layout};
+use crate::array::{Element, View, bytes_for};
+use crate::stream::Stream;
+
+/// The parameter `gpumem::Append<T>`. Pass `&mut buffer`.
+#[derive(Debug)]
+pub struct Append<T>(PhantomData<T>);
+
+/// Device memory that a kernel's threads push values to, in an arbitrary order.
+///
+/// Launches add to what is there, until it is [cleared](Self::clear).
+///
+/// ```
+/// # use gpumem::{collect::*, *};
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/digits.ptx"))?);
+/// // SAFETY: `keep_even` has this signature, and checks every index.
+/// let keep_even = unsafe { module.kernel::<(In<u32>, Append<u32>)>("keep_even")? };
+/// let numbers = DeviceArray::from_slice(&stream, &[3, 8, 5, 2])?;
+///
+/// let mut even = AppendBuffer::new(&stream, 1)?;
+/// even.build(&stream, |even| keep_even.launch(&stream, numbers.len(), (&numbers, even)))?;
+/// assert_eq!(even.filled()?.host()?.iter().sum::<u32>(), 10);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct AppendBuffer<T> {
+    pub(crate) bump: Bump,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> AppendBuffer<T> {
+    /// Allocates an empty one with room for `capacity` elements.
+    ///
+    /// # Errors
+    /// Those of [allocating](crate::Array::unfilled).
+    pub fn new(stream: &Stream, capacity: usize) -> Result<Self> {
+        let new = || Bump::new(stream, Layout::with_roots::<T>(0)?, bytes_for::<T>(capacity)?);
+        Ok(Self { bump: new().doing("allocating an append buffer")?, element: PhantomData })
+    }
+
+    /// How many elements it has room for.
+    pub fn capacity(&self) -> usize {
+        self.bump.capacity() / size_of::<T>()
+    }
+
+    /// Queues emptying it, which also forgets an overflow.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn clear(&mut self, stream: &Stream) -> Result<()> {
+        self.bump.reset(stream).doing("clearing an append buffer")
+    }
+
+    /// Waits for the launches that push, and gives what they have pushed: for a host view, a copy or
+    /// another kernel.
+    ///
+    /// # Errors
+    /// [`Overflow`](crate::ErrorKind::Overflow), or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    pub fn filled(&self) -> Result<View<'_, T>> {
+        let first = self.bump.layout.first;
+        let filled =
+            self.bump.used().and_then(|used| self.bump.memory.slice(first..first + used).into_cast());
+        filled.doing("reading an append buffer")
+    }
+
+    /// Clears it and calls `fill`, which launches the kernels, and waits for them. After an overflow it
+    /// grows and does all that again, so `fill` must be repeatable.
+    ///
+    /// # Errors
+    /// Those of `fill` and of [allocating](crate::Array::unfilled).
+    pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        bump::build(self, |buffer| &mut buffer.bump, stream, fill)
+    }
+}

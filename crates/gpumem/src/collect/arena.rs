@@ -1,0 +1,118 @@
+//! A heap for kernels, in ordinary device memory.
+
+use std::marker::PhantomData;
+
+use gpumem_core::{Doing, Result};
+
+use super::bump::{self, Bump, Layout};
+use super::host::HostArena;
+use crate::array::Element;
+use crate::stream::Stream;
+
+/// Device memory in which kernels build lists, trees and runs, with a fixed number of roots `R` to find
+/// them by. A root is usually a [`Link`](super::Link) or a [`Run`](super::Run).
+///
+/// It is also the parameter `gpumem::Arena<R>`, for which you pass `&mut arena`. Launches add to what is
+/// there, until it is [reset](Self::reset).
+///
+/// ```cpp
+#[doc = include_str!("../../examples/cuda/digits.cu")]
+/// ```
+///
+/// ```
+/// # use gpumem::{collect::*, *};
+/// #[repr(C)]
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// struct Digit {
+///     value: u64,
+///     next: Link<Digit>,
+/// }
+///
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/digits.ptx"))?);
+/// // SAFETY: `list_digits` has this signature, and checks every index and link.
+/// let list_digits = unsafe { module.kernel::<(In<u32>, Arena<Link<Digit>>)>("list_digits")? };
+/// let numbers = DeviceArray::from_slice(&stream, &[7, 409])?;
+///
+/// let mut arena = Arena::new(&stream, numbers.len(), 1024)?;
+/// list_digits.launch(&stream, numbers.len(), (&numbers, &mut arena))?;
+/// let host = arena.download()?;
+/// let digits = host.list(host.roots()[1], |digit| digit.next).map(|digit| Ok(digit?.value));
+/// assert_eq!(digits.collect::<Result<Vec<_>>>()?, [4, 0, 9]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Arena<R> {
+    pub(crate) bump: Bump,
+    root: PhantomData<R>,
+}
+
+/// The parameter `gpumem::ConstArena<R>`: an arena that the kernel only reads. Pass `&arena`.
+#[derive(Debug)]
+pub struct ConstArena<R>(PhantomData<R>);
+
+impl<R: Element> Arena<R> {
+    /// Allocates an empty one, with `roots` roots that are all zeros and room for `capacity` bytes more.
+    ///
+    /// # Errors
+    /// Those of [allocating](crate::Array::unfilled).
+    pub fn new(stream: &Stream, roots: usize, capacity: usize) -> Result<Self> {
+        let bump = Layout::with_roots::<R>(roots).and_then(|layout| Bump::new(stream, layout, capacity));
+        Ok(Self { bump: bump.doing("allocating an arena")?, root: PhantomData })
+    }
+
+    /// Allocates a copy of what the host has built, with room for `spare` bytes more. Its links stay valid.
+    ///
+    /// # Errors
+    /// Those of [allocating](crate::Array::unfilled).
+    pub fn from_host(stream: &Stream, from: &HostArena<R>, spare: usize) -> Result<Self> {
+        let mut arena = Self::new(stream, from.roots().len(), from.used().saturating_add(spare))?;
+        let mut to = arena.bump.memory.slice_mut(..from.bytes().len());
+        to.copy_from_slice(stream, from.bytes()).doing("uploading an arena").map(|()| arena)
+    }
+
+    /// The bytes that it has for allocations.
+    pub fn capacity(&self) -> usize {
+        self.bump.capacity()
+    }
+
+    /// Waits for the launches that write it, and gives the bytes that are allocated.
+    ///
+    /// # Errors
+    /// [`Overflow`](crate::ErrorKind::Overflow) if an allocation has failed since the last reset, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    pub fn used(&self) -> Result<usize> {
+        self.bump.used().doing("reading an arena")
+    }
+
+    /// Queues freeing all that is in it, and zeroing its roots.
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn reset(&mut self, stream: &Stream) -> Result<()> {
+        self.bump.reset(stream).doing("resetting an arena")
+    }
+
+    /// Waits for the launches that write it, and brings the used part to the host in one copy.
+    ///
+    /// # Errors
+    /// As for [`used`](Self::used), and those of [allocating](crate::Array::unfilled) mapped memory.
+    pub fn download(&self) -> Result<HostArena<R>> {
+        let Bump { memory, layout, .. } = &self.bump;
+        let host = self
+            .bump
+            .used()
+            .and_then(|used| HostArena::copy_of(&memory.slice(..layout.first + used), *layout));
+        host.doing("downloading an arena")
+    }
+
+    /// Resets it and calls `fill`, which launches the kernels, and waits for them. After an overflow it
+    /// grows and does all that again, so `fill` must be repeatable.
+    ///
+    /// # Errors
+    /// Those of `fill` and of [allocating](crate::Array::unfilled).
+    pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        bump::build(self, |arena| &mut arena.bump, stream, fill)
+    }
+}

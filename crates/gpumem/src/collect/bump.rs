@@ -1,0 +1,77 @@
+//! Device memory that kernels take pieces of. `gpumem/bump.cuh` states the layout.
+
+use gpumem_core::{Argument, ErrorKind, MAX_ALIGN, Mode, Result};
+
+use crate::array::{DeviceArray, Element, bytes_for};
+use crate::stream::Stream;
+
+/// Where the roots and the pieces begin.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Layout {
+    pub(super) roots: usize,
+    pub(crate) first: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Bump {
+    pub(crate) memory: DeviceArray<u8>,
+    pub(crate) layout: Layout,
+    /// As the kernel takes it.
+    words: [u64; 4],
+}
+
+impl Layout {
+    pub(crate) const HEADER: usize = MAX_ALIGN;
+
+    pub(crate) fn with_roots<R: Element>(roots: usize) -> Result<Self> {
+        Ok(Self { roots, first: Self::HEADER + bytes_for::<R>(roots)?.next_multiple_of(MAX_ALIGN) })
+    }
+}
+
+impl Bump {
+    pub(super) fn new(stream: &Stream, layout: Layout, capacity: usize) -> Result<Self> {
+        let memory = DeviceArray::unfilled(stream, layout.first.saturating_add(capacity))?;
+        let words = [memory.device_address(), layout.first as u64, memory.len() as u64, layout.roots as u64];
+        let mut bump = Self { memory, layout, words };
+        bump.reset(stream).map(|()| bump)
+    }
+
+    #[inline]
+    pub(crate) fn argument(&self, mode: Mode) -> Argument<'_> {
+        Argument::described(bytemuck::bytes_of(&self.words), self.memory.region(), mode)
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.memory.len() - self.layout.first
+    }
+
+    pub(super) fn reset(&mut self, stream: &Stream) -> Result<()> {
+        self.memory.slice_mut(..self.layout.first).fill(stream, 0)
+    }
+
+    /// Waits for its writers, and gives the bytes that they have taken.
+    pub(super) fn used(&self) -> Result<usize> {
+        let mut counts = [0_u64; 2];
+        self.memory.slice(..16).copy_to_slice(bytemuck::bytes_of_mut(&mut counts))?;
+        let (needed, capacity) = (counts[0].max(counts[1]) as usize, self.capacity());
+        if needed <= capacity { Ok(needed) } else { Err(ErrorKind::Overflow { needed, capacity }.into()) }
+    }
+}
+
+/// Empties the owner's memory and calls `fill`, and again with more room for as long as it overflows.
+pub(super) fn build<Owner>(
+    owner: &mut Owner,
+    bump_of: fn(&mut Owner) -> &mut Bump,
+    stream: &Stream,
+    mut fill: impl FnMut(&mut Owner) -> Result<()>,
+) -> Result<()> {
+    bump_of(owner).reset(stream)?;
+    loop {
+        fill(owner)?;
+        let bump = bump_of(owner);
+        let Err(error) = bump.used() else { return Ok(()) };
+        let &ErrorKind::Overflow { needed, capacity } = error.kind() else { return Err(error) };
+        // A kernel that stops at its first null link has asked for little more than there was.
+        *bump = Bump::new(stream, bump.layout, needed.max(2 * capacity))?;
+    }
+}

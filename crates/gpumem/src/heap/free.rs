@@ -1,0 +1,57 @@
+//! Giving blocks back to the heap.
+
+use gpumem_core::{Doing, Result};
+
+use super::kernels::launch;
+use super::pointer::HeapPtr;
+use super::search::{Found, places_of};
+use crate::array::{Element, Slice};
+use crate::collect::Link;
+use crate::kernel::In;
+use crate::stream::Stream;
+
+/// Frees each block that the table names, once however often it is named, and nulls the table.
+///
+/// # Errors
+/// Those of [allocating](crate::Array::unfilled). The first call on a device loads a module, so it fails
+/// with [`Busy`](crate::ErrorKind::Busy) beside a spawned kernel.
+///
+/// # Safety
+/// See [the module](super#safety). Also, each pointer is as `malloc` gave it, or `new` for a type with no
+/// destructor, and no kernel is using its block or will again.
+pub unsafe fn free_blocks<T: Element>(stream: &Stream, pointers: &mut Slice<HeapPtr<T>>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { free(stream, pointers, &[]) }.doing("freeing blocks")
+}
+
+/// Frees each node that [`export_linked`](super::export_linked) would copy, once, and nulls the roots.
+///
+/// # Errors
+/// As for that and for [`free_blocks`].
+///
+/// # Safety
+/// As for [`free_blocks`], for every node.
+pub unsafe fn free_linked<T: Element, const N: usize>(
+    stream: &Stream,
+    roots: &mut Slice<HeapPtr<T>>,
+    pointers: impl FnOnce(&T) -> [&Link<T>; N],
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    places_of(pointers)
+        .and_then(|fields| unsafe { free(stream, roots, &fields) })
+        .doing("freeing linked nodes")
+}
+
+/// # Safety
+/// As for [`free_linked`].
+unsafe fn free<T: Element>(stream: &Stream, roots: &mut Slice<HeapPtr<T>>, fields: &[u64]) -> Result<()> {
+    // If the kernel cannot be loaded now, nothing must change.
+    gpumem_core::Module::for_heap(stream.0.device(), "free_nodes")?;
+    // SAFETY: the caller's promise.
+    let found = unsafe { Found::search(stream, &*roots.cast()?, fields) }?;
+    // First, so that the frees follow the roots' readers, and no failure leaves one dangling.
+    roots.fill(stream, HeapPtr::NULL)?;
+    // SAFETY: it has this signature, and the caller vouches for the nodes.
+    unsafe { launch::<(In<u64>,)>(stream, "free_nodes", found.nodes().len(), (found.nodes(),)) }?;
+    stream.synchronize()
+}

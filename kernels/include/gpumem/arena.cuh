@@ -1,0 +1,94 @@
+// A heap in ordinary device memory. Its links are offsets, so they hold on the host too.
+#pragma once
+
+#include <gpumem/bump.cuh>
+#include <gpumem/span.cuh>
+
+namespace gpumem {
+
+// Rust's `Link<T>`: one value in an arena, or null.
+template <class T>
+struct Link {
+    u64 offset;
+
+    Link() = default;
+    __device__ Link(decltype(nullptr)) : offset(0) {}
+    __device__ explicit Link(u64 offset) : offset(offset) {}
+    __device__ explicit operator bool() const { return offset; }
+    __device__ bool operator==(Link other) const { return offset == other.offset; }
+    __device__ bool operator!=(Link other) const { return offset != other.offset; }
+};
+
+// Rust's `Run<T>`: consecutive values in an arena, or null and empty.
+template <class T>
+struct Run {
+    u64 offset, len;
+
+    __device__ size_t size() const { return len; }
+    __device__ explicit operator bool() const { return offset; }
+};
+
+// Rust's `ConstArena<Root>`: an arena that the kernel only reads.
+template <class Root>
+class ConstArena {
+public:
+    __device__ In<Root> roots() const { return {reinterpret_cast<Root*>(bump_.base + bump_.HEADER), roots_}; }
+
+    // These trap on a link that is null, misaligned or outside the arena. A null run is empty.
+    template <class T>
+    __device__ const T& operator[](Link<T> link) const { return *find<T>(link.offset, 1); }
+
+    template <class T>
+    __device__ In<T> operator[](Run<T> run) const { return {run.len ? find<T>(run.offset, run.len) : nullptr, run.len}; }
+
+protected:
+    template <class T>
+    __device__ T* find(u64 offset, u64 len) const {
+        static_assert(alignof(T) <= detail::Bump::HEADER, "gpumem aligns to at most 256 bytes");
+        if (offset < bump_.first || offset > bump_.end || offset % alignof(T) || len > (bump_.end - offset) / sizeof(T)) {
+            detail::out_of_bounds(offset, offset ? bump_.end : 0);
+        }
+        return reinterpret_cast<T*>(bump_.base + offset);
+    }
+
+    detail::Bump bump_;
+    size_t roots_;
+};
+
+// Rust's `Arena<Root>`. Any number of threads may allocate at once. Nothing is freed but by a reset.
+template <class Root>
+class Arena : public ConstArena<Root> {
+public:
+    // They start as zeros, and so as null links.
+    __device__ InOut<Root> roots() const { return {const_cast<Root*>(ConstArena<Root>::roots().data()), this->roots_}; }
+
+    // Room for one value, which is left arbitrary. Null if the arena has overflowed, which the host learns too.
+    template <class T>
+    __device__ Link<T> alloc() const { return Link<T>(alloc_run<T>(1).offset); }
+
+    // The same, with the value stored.
+    template <class T>
+    __device__ Link<T> alloc(const T& value) const {
+        Link<T> link = alloc<T>();
+        if (link) *reinterpret_cast<T*>(this->bump_.base + link.offset) = value;
+        return link;
+    }
+
+    template <class T>
+    __device__ Run<T> alloc_run(size_t len) const {
+        static_assert(alignof(T) <= detail::Bump::HEADER, "gpumem aligns to at most 256 bytes");
+        u64 bytes = len > detail::Bump::LARGEST / sizeof(T) ? detail::Bump::LARGEST : (len * sizeof(T) + 7) / 8 * 8;
+        u64 offset = this->bump_.take(bytes, alignof(T) > 8 ? alignof(T) : 8);
+        return {offset, offset ? len : 0};
+    }
+
+    template <class T>
+    __device__ T& operator[](Link<T> link) const { return *this->template find<T>(link.offset, 1); }
+
+    template <class T>
+    __device__ InOut<T> operator[](Run<T> run) const {
+        return {run.len ? this->template find<T>(run.offset, run.len) : nullptr, run.len};
+    }
+};
+
+}  // namespace gpumem
