@@ -1,4 +1,4 @@
-// In a module of its own, because using the `malloc` heap fixes its size.
+// In a module of its own, because a launch that could use the `malloc` heap fixes its size.
 #include <gpumem/grid.cuh>
 #include <gpumem/span.cuh>
 

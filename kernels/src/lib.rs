@@ -72,6 +72,10 @@ pub const EXPORT_PTX: &str = include_str!("../cuda/export.ptx");
 #[doc(hidden)]
 pub const FREE_PTX: &str = include_str!("../cuda/free.ptx");
 
+/// A kernel that can call `printf` and `assert`. For gpumem's own use.
+#[doc(hidden)]
+pub const PRINT_PTX: &str = include_str!("../cuda/print.ptx");
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,11 @@ use xshell::{Shell, cmd};
 
 use crate::bundle::{self, Program};
 
-const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --track-stream-ordered-races all --target-processes all --launch-timeout 0";
+const SANITIZER: &str = "compute-sanitizer --error-exitcode 1 --target-processes all --launch-timeout 0";
+const TRACK_POOLS: &str = "--track-stream-ordered-races all";
+/// These are sanitized without [`TRACK_POOLS`], which does not see that a graph's branches and bodies
+/// are ordered with its stream.
+const GRAPH_TESTS: &str = "graphs::";
 
 /// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
 const NOT_SANITIZED: &[(&str, &str)] = &[
@@ -53,12 +57,16 @@ fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
     // With this variable set, nothing falls back to the simulator.
     let mut script = format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} under= skips=\n");
     script += "if [ \"${1-}\" = --sanitize ]; then sanitize=true; shift; fi\n";
-    writeln!(script, "if $sanitize; then\n    under='{SANITIZER}'")?;
+    writeln!(script, "if $sanitize; then\n    under='{SANITIZER} {TRACK_POOLS}'")?;
     for (part, reason) in NOT_SANITIZED {
         writeln!(script, "    skips=\"$skips --skip {part}\"\n    echo \"Left out, because {reason}:\"")?;
         writeln!(script, "    \"$here/device\" --list --format terse {part} | sed 's/^/    /; s/: test$//'")?;
     }
-    script += "fi\n";
+    writeln!(
+        script,
+        "    [ $# != 0 ] || timeout 120 {SANITIZER} \"$here/device\" --test-threads 1 $skips {GRAPH_TESTS}"
+    )?;
+    writeln!(script, "    skips=\"$skips --skip {GRAPH_TESTS}\"\nfi")?;
     for Program { name, .. } in programs.iter().filter(|program| program.is_example) {
         writeln!(script, "echo 'Example {name}:'\ntimeout 120 $under \"$here/{name}\"")?;
     }

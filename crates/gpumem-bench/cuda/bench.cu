@@ -11,3 +11,7 @@ extern "C" __global__ void accumulate_bare(const u32* a, const u32* b, u32* sum,
     u32 i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < len) sum[i] += a[i] ^ b[i];
 }
+
+// As little as a kernel can do and still show that it ran: it does not even wait for a load.
+extern "C" __global__ void tick(InOut<u32> total, u32 amount) { atomicAdd(&total[0], amount); }
+extern "C" __global__ void tick_bare(u32* total, u32 amount) { atomicAdd(total, amount); }

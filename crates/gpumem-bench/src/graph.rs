@@ -4,7 +4,6 @@ use std::ffi::c_void;
 use std::ptr::null;
 
 use anyhow::{Result, ensure};
-use bytemuck::{cast_slice, pod_collect_to_vec};
 use gpumem::{Condition, DeviceArray, Graph, InOut, Shape};
 use gpumem_sys::*;
 
@@ -12,37 +11,31 @@ use crate::launch;
 use crate::measure::{compare, time, turns};
 use crate::raw::{Raw, call};
 use crate::report::{Row, Unit};
-use crate::rig::{Rig, random_bytes};
+use crate::rig::Rig;
 
 const PTX: &str = include_str!("../cuda/graph.ptx");
-const LEN: usize = 256;
 const KERNELS: usize = 100;
 /// Enough to hide the cost of the replay around them.
 const TURNS: u32 = 2000;
 
 pub fn replay(rig @ Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
     const SAMPLES: usize = 1000;
-    let inputs: [Vec<u32>; 2] = [(); 2].map(|()| pod_collect_to_vec(&random_bytes(4 * LEN)));
-
-    let kernel = launch::accumulate(rig)?;
-    let (a, b) = (DeviceArray::from_slice(stream, &inputs[0])?, DeviceArray::from_slice(stream, &inputs[1])?);
-    let mut sum = DeviceArray::zeros(stream, LEN)?;
+    let amount = fastrand::u32(..) | 1;
+    // SAFETY: it has this signature, and checks its index.
+    let kernel = unsafe { gpu.load(launch::PTX)?.kernel::<(InOut<u32>, u32)>("tick") }?.fix_block(1)?;
+    let mut sum = DeviceArray::zeros(stream, 1)?;
     let ours =
-        Graph::record(gpu, |g| (0..KERNELS).try_for_each(|_| g.launch(&kernel, LEN, (&a, &b, &mut sum))))?;
+        Graph::record(gpu, |g| (0..KERNELS).try_for_each(|_| g.launch(&kernel, 1, (&mut sum, amount))))?;
 
-    let function = raw.function(launch::PTX, "accumulate_bare")?;
-    let mut bare = [raw.device(4 * LEN)?, raw.device(4 * LEN)?, raw.device(4 * LEN)?];
-    bare.iter()
-        .zip([&inputs[0][..], &inputs[1], &[0; LEN]])
-        .try_for_each(|(to, from)| to.write(cast_slice(from)))?;
-    let ([a, b, total], mut len) =
-        (bare.each_mut().map(|memory| (&raw mut memory.address).cast()), LEN as u32);
-    let mut parameters = [a, b, total, (&raw mut len).cast()];
+    let (function, mut bare, mut own_amount) =
+        (raw.function(launch::PTX, "tick_bare")?, raw.device(4)?, amount);
+    bare.write(&[0; 4])?;
+    let mut parameters = [(&raw mut bare.address).cast(), (&raw mut own_amount).cast()];
     let theirs = RawGraph::new(raw, |graph| {
         let mut last = None;
         for _ in 0..KERNELS {
-            // SAFETY: these are its parameters, and each array has `len` elements.
-            last = Some(unsafe { add_kernel(raw, graph, last, (function, LEN as u32), &mut parameters) }?);
+            // SAFETY: these are its parameters.
+            last = Some(unsafe { add_kernel(raw, graph, last, function, &mut parameters) }?);
         }
         Ok(())
     })?;
@@ -53,10 +46,9 @@ pub fn replay(rig @ Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
         SAMPLES,
         [Some(&mut with_gpumem), Some(&mut || time(1, || theirs.run())), None],
     )?;
-    let launches = (turns(SAMPLES) * KERNELS) as u32;
-    let expected: Vec<u32> = (0..LEN).map(|i| (inputs[0][i] ^ inputs[1][i]).wrapping_mul(launches)).collect();
+    let expected = amount.wrapping_mul((turns(SAMPLES) * KERNELS) as u32);
     ensure!(
-        sum.to_vec()? == expected && bare[2].to_vec()? == cast_slice::<_, u8>(&expected),
+        sum.to_vec()? == [expected] && bare.to_vec()? == expected.to_ne_bytes(),
         "a replay gave a wrong sum"
     );
     Ok(vec![row])
@@ -108,7 +100,7 @@ pub fn turn(Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
             call!(raw, cuGraphAddNode(&mut CUgraphNode::default(), graph, null(), 0, &mut node))?;
             let mut parameters =
                 [(&raw mut bare.address).cast(), (&raw mut most).cast(), (&raw mut handle).cast()];
-            add_kernel(raw, *node.conditional.phGraph_out, None, (function, 1), &mut parameters).map(drop)
+            add_kernel(raw, *node.conditional.phGraph_out, None, function, &mut parameters).map(drop)
         }
     })?;
 
@@ -174,13 +166,13 @@ unsafe fn add_kernel(
     raw: &Raw,
     graph: CUgraph,
     after: Option<CUgraphNode>,
-    (func, threads): (CUfunction, u32),
+    func: CUfunction,
     parameters: &mut [*mut c_void],
 ) -> Result<CUgraphNode> {
     let kernel = CUDA_KERNEL_NODE_PARAMS_v2 {
         func,
         gridDim: [1; 3],
-        blockDim: [threads, 1, 1],
+        blockDim: [1; 3],
         kernelParams: parameters.as_mut_ptr(),
         ..Default::default()
     };

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use gpumem_sys::EntryPoint;
 
-use crate::code::{Loaded, Loader, MallocHeap};
+use crate::code::{Loaded, Loader, Runtime};
 use crate::context::{Api, Context, DeviceInfo, Occupancy};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, MemoryKind, MemoryStats};
@@ -25,7 +25,7 @@ pub(crate) struct Parts {
     pub(crate) transfers: Transfers,
     /// The kernels that steer a graph, or why there are none. Loading them later would wait for the card.
     pub(crate) conditions: Result<Loaded>,
-    pub(crate) malloc: MallocHeap,
+    pub(crate) runtime: Runtime,
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
     ignores_watchdog: AtomicBool,
@@ -37,15 +37,15 @@ impl Device {
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        let malloc = MallocHeap::new(&context, &gate, &loader)?;
         let conditions = api.require(EntryPoint::cuGraphConditionalHandleCreate);
         let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
+        let runtime = Runtime::new(&context, &gate, &loader)?;
         Ok(Self(Arc::new(Parts {
             context,
             gate,
             transfers,
             conditions,
-            malloc,
+            runtime,
             loader,
             heap,
             ignores_watchdog: false.into(),
@@ -100,12 +100,12 @@ impl Device {
 
     /// The size of the heap behind kernels' `malloc`.
     pub fn heap_size(&self) -> Result<usize> {
-        self.0.malloc.size()
+        self.0.runtime.heap_size()
     }
 
     /// Makes that heap at least this large.
     pub fn reserve_heap(&self, bytes: usize) -> Result<()> {
-        self.0.malloc.reserve(bytes)
+        self.0.runtime.reserve_heap(bytes)
     }
 
     /// Fails unless the other is this device.

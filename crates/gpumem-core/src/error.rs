@@ -73,9 +73,9 @@ pub enum ErrorKind {
         "kernels have asked for at least {needed} bytes, and there is room for {capacity}; make it larger, or let `build` do that"
     )]
     Overflow { needed: usize, capacity: usize },
-    /// The `malloc` heap is smaller than asked for, and a kernel has used it.
+    /// The `malloc` heap is smaller than asked for, and a module that uses it has been loaded.
     #[error(
-        "the malloc heap has {size} bytes and is in use, so it cannot grow; open the device with its size before any kernel uses it"
+        "the malloc heap has {size} bytes and is in use, so it cannot grow; open the device with its size before loading a module that uses it"
     )]
     #[non_exhaustive]
     HeapInUse { size: usize },

@@ -22,17 +22,17 @@ pub enum Residency {
 pub struct Launch(pub(crate) Arc<Timeline>);
 
 impl Launch {
-    /// Has `enqueue` put one operation on a new stream. `grid` is how much of the card it holds.
-    pub(crate) fn start(
+    /// Has `enqueue` put one operation on a new stream. `grids` are what it may hold of the card at once.
+    pub(crate) fn start<'a>(
         device: &Device,
         name: &str,
-        grid: Occupancy,
+        grids: impl IntoIterator<Item = &'a Occupancy>,
         enqueue: impl FnOnce(&Arc<Timeline>) -> Result<()>,
     ) -> Result<Self> {
         let timeline = device.0.heap.new_timeline()?;
         timeline.reserve_for_waiter(name);
-        let occupy = |()| device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
-        device.0.gate.admit(&timeline, || enqueue(&timeline).map(occupy))?;
+        let occupy = |&grid| device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
+        device.0.gate.admit(&timeline, || enqueue(&timeline).map(|()| grids.into_iter().for_each(occupy)))?;
         Ok(Self(timeline))
     }
 

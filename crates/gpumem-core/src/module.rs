@@ -46,7 +46,7 @@ pub struct Function {
 impl Module {
     /// Loads PTX.
     pub fn from_ptx(device: &Device, ptx: &str) -> Result<Self> {
-        device.0.loader.load_ptx(ptx).map(|loaded| Self::new(device, loaded))
+        device.0.loader.load_ptx(ptx).and_then(|loaded| Self::new(device, loaded))
     }
 
     /// Loads a cubin or a fatbin.
@@ -55,22 +55,26 @@ impl Module {
     /// It is whole and unaltered: the driver trusts the sizes in it.
     pub unsafe fn from_binary(device: &Device, image: &[u8]) -> Result<Self> {
         // SAFETY: the caller's promise is the same.
-        unsafe { device.0.loader.load_binary(image) }.map(|loaded| Self::new(device, loaded))
+        unsafe { device.0.loader.load_binary(image) }.and_then(|loaded| Self::new(device, loaded))
     }
 
     /// Compiles CUDA C++ for this card and loads it.
     pub fn from_source(device: &Device, source: &str, options: &[&str]) -> Result<Self> {
-        device.0.loader.compile(source, options).map(|loaded| Self::new(device, loaded))
+        device.0.loader.compile(source, options).and_then(|loaded| Self::new(device, loaded))
     }
 
     /// Our own module with this kernel for the `malloc` heap.
     pub fn for_heap(device: &Device, kernel: &str) -> Result<Self> {
-        device.0.malloc.module_with(kernel).map(|loaded| Self::new(device, loaded))
+        device.0.runtime.module_with(kernel).map(|loaded| Self::over(device, loaded))
     }
 
-    fn new(device: &Device, loaded: impl Into<Arc<Loaded>>) -> Self {
+    fn new(device: &Device, loaded: Loaded) -> Result<Self> {
+        device.0.runtime.prepare_for(&loaded).map(|()| Self::over(device, Arc::new(loaded)))
+    }
+
+    fn over(device: &Device, loaded: Arc<Loaded>) -> Self {
         let (globals, has_globals) = Default::default();
-        Self(Arc::new(Shared { loaded: loaded.into(), globals, has_globals, device: device.clone() }))
+        Self(Arc::new(Shared { loaded, globals, has_globals, device: device.clone() }))
     }
 
     pub(crate) fn loaded(&self) -> &Arc<Loaded> {
@@ -170,7 +174,7 @@ impl Function {
         shared: &[&Buffer],
     ) -> Result<Launch> {
         let grid = self.kernel().occupancy(shape, &self.fixed)?;
-        Launch::start(self.device(), self.name(), grid, |timeline| {
+        Launch::start(self.device(), self.name(), [&grid], |timeline| {
             if residency == Residency::Required {
                 self.device().check_resident(&grid)?;
             }

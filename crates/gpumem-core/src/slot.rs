@@ -4,8 +4,8 @@
 //! its last kernel has ended or is on the same stream. So a late message may arrive, but before the next
 //! one and under its old number.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -36,6 +36,10 @@ pub struct Slot {
     number: u32,
     taken_at: Instant,
     is_sealed: AtomicBool,
+    /// When somebody first asked whether its launches have ended.
+    awaited_since: OnceLock<Instant>,
+    /// Its age in milliseconds when it was last due.
+    last_due: AtomicU64,
 }
 
 /// The reader's hold on a slot, which gives it back when dropped.
@@ -63,7 +67,15 @@ impl Slots {
     fn make(&self) -> Result<Arc<Slot>> {
         let allocation = self.device.0.heap.small_staging(SLOT_WORDS * 8)?;
         HostBytes::in_place(allocation.region(), Mode::Write, Patience::Forever)?.get_mut().fill(0);
-        Ok(Arc::new(Slot { allocation, number: 1, taken_at: Instant::now(), is_sealed: false.into() }))
+        let (is_sealed, awaited_since, last_due) = Default::default();
+        Ok(Arc::new(Slot {
+            allocation,
+            number: 1,
+            taken_at: Instant::now(),
+            is_sealed,
+            awaited_since,
+            last_due,
+        }))
     }
 }
 
@@ -72,7 +84,8 @@ impl Slot {
     fn renew(mut shared: Arc<Self>, timeline: &Timeline) -> Option<Arc<Self>> {
         let slot = Arc::get_mut(&mut shared)?;
         slot.number = slot.number.checked_add(1)?;
-        (slot.taken_at, slot.is_sealed) = (Instant::now(), false.into());
+        slot.taken_at = Instant::now();
+        (slot.is_sealed, slot.awaited_since, slot.last_due) = Default::default();
         slot.allocation.is_clear_for(timeline).then_some(shared)
     }
 
@@ -108,11 +121,19 @@ impl Slot {
         self.is_sealed.store(true, Ordering::Release);
     }
 
+    /// True once in each millisecond after its first, for callers who would otherwise ask too often.
+    #[inline]
+    pub fn is_due(&self, now: Instant) -> bool {
+        let age = (now - self.taken_at).as_millis() as u64;
+        age > 0 && self.last_due.swap(age, Ordering::Relaxed) < age
+    }
+
     /// Whether it is sealed, and its launches have ended.
     pub fn is_final(&self) -> Result<bool> {
         let tracker = self.region().tracker();
         tracker.context.check_usable()?;
-        Ok(self.is_sealed.load(Ordering::Acquire) && tracker.has_finished(self.taken_at)?)
+        Ok(self.is_sealed.load(Ordering::Acquire)
+            && tracker.has_finished(*self.awaited_since.get_or_init(Instant::now))?)
     }
 }
 

@@ -20,7 +20,7 @@ pub struct OpenOptions {
 
 impl OpenOptions {
     /// Makes the heap behind kernels' `malloc` and `new` at least this large. The default is 8 MiB, and
-    /// it cannot grow once a kernel has used it.
+    /// it cannot grow once a module that uses it has been loaded, or any [binary](Device::load_binary).
     pub fn heap_size(mut self, bytes: usize) -> Self {
         self.heap_size = Some(bytes);
         self

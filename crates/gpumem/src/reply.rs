@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpumem_core::{
     Alarm, Argument, Doing, ErrorKind, Mode, Patience, Result, SLOT_WORDS, Slot, SlotLease, pending_if_busy,
@@ -90,7 +90,8 @@ impl<T: Element> Reply<T> {
     /// Waits for the value.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if the kernel has ended without replying or was never launched, and
+    /// [`ErrorKind::KernelEnded`] if the kernel has ended without replying or the [`ReplyTo`] was dropped
+    /// unlaunched, and
     /// [`ErrorKind::Fault`] if a kernel faulted.
     #[inline]
     pub fn wait(&self) -> Result<T> {
@@ -116,7 +117,8 @@ impl<T: Element> Reply<T> {
     /// Waits until one of many replies has its value or has failed, and gives its index. That one's
     /// [`wait`](Self::wait) then returns at once.
     ///
-    /// Of several it picks the oldest, so none is starved by being replaced less often.
+    /// Of several arrivals it picks the oldest, and a failure comes before younger arrivals within about a
+    /// millisecond. So a loop that keeps replacing replies starves none.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidInput`] if there are none, and [`ErrorKind::Fault`] if a kernel faulted.
@@ -163,9 +165,14 @@ impl<T: Element> Reply<T> {
         };
         let look = || {
             let arrived = slots().filter(|(_, slot)| value_in::<T>(slot).is_some());
-            arrived.min_by_key(|(_, slot)| slot.taken_at()).map(|(index, _)| index)
+            arrived.min_by_key(|(_, slot)| slot.taken_at())
         };
-        Ok(first.lease.device().watch(patience, has_ended, look)?.unwrap_or(ended))
+        let Some((arrived, own)) = first.lease.device().watch(patience, has_ended, look)? else {
+            return Ok(ended);
+        };
+        let now = Instant::now();
+        let mut overdue = slots().filter(|(_, slot)| slot.taken_at() < own.taken_at() && slot.is_due(now));
+        Ok(overdue.find(|(_, slot)| slot.is_final().unwrap_or(true)).map_or(arrived, |(index, _)| index))
     }
 }
 

@@ -40,6 +40,10 @@ pub(crate) struct Loaded {
     pub(crate) kernels: Vec<Kernel>,
     /// Whether its kernels may pass data to each other through variables, bound or not.
     pub(crate) has_state: bool,
+    /// Whether they may call `malloc` or `free`.
+    pub(super) uses_heap: bool,
+    /// Whether they may call `printf` or `assert`.
+    pub(super) prints: bool,
 }
 
 impl Loader {
@@ -161,7 +165,10 @@ impl Loader {
         let is_state =
             |name: &str| name != BOUNDS_LINK && !name.starts_with("$str") && !name.starts_with("__cudart_");
         let has_state = ptx.is_none_or(|ptx| ptx::uses_global(ptx, is_state));
-        let mut module = Loaded { loader: self.clone(), raw, kernels: Vec::new(), has_state };
+        let [uses_heap, prints] = [["malloc", "free"], ["vprintf", "__assertfail"]]
+            .map(|calls| ptx.is_none_or(|ptx| ptx::names_any(ptx, &calls)));
+        let mut module =
+            Loaded { loader: self.clone(), raw, kernels: Vec::new(), has_state, uses_heap, prints };
 
         let signatures = match ptx.and_then(ptx::kernels) {
             Some(signatures) => signatures,

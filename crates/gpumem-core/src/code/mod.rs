@@ -4,16 +4,16 @@ mod arguments;
 mod compile;
 mod kernel;
 mod load;
-mod malloc;
 mod node;
 mod ptx;
+mod runtime;
 mod shape;
 
 pub use arguments::{Argument, Arguments};
 pub use compile::{Compiled, compile};
 pub(crate) use kernel::Kernel;
 pub(crate) use load::{Loaded, Loader};
-pub(crate) use malloc::MallocHeap;
 pub(crate) use node::KernelNode;
+pub(crate) use runtime::Runtime;
 pub(crate) use shape::Fixed;
 pub use shape::{Dims, Shape};

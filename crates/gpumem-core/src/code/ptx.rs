@@ -51,6 +51,10 @@ pub(super) fn uses_global(ptx: &str, counts: impl Fn(&str) -> bool) -> bool {
     false
 }
 
+pub(super) fn names_any(ptx: &str, names: &[&str]) -> bool {
+    Tokens(ptx).any(|token| names.contains(&token))
+}
+
 fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
     let (mut sizes, mut size) = (Vec::new(), None);
     loop {

@@ -18,8 +18,8 @@ use crate::order::Claim;
 pub(super) struct Contents {
     pub(super) buffers: BTreeMap<Resource, Arc<Buffer>>,
     pub(super) modules: Vec<Module>,
-    /// That of the kernel which takes the most of the card.
-    pub(super) grid: Occupancy,
+    /// The largest kernel that has each live array. Only those with different ones can wait side by side.
+    pub(super) waiters: BTreeMap<usize, Occupancy>,
 }
 
 pub(super) struct Builder<'a> {
@@ -82,6 +82,10 @@ impl<'a> Builder<'a> {
         let Launch { node: mut kernel, reaches, module, grid } = launch;
         // A body may have been recorded for another device.
         self.context.check_same(&kernel.context)?;
+        if let Some(&Reach::Live(array)) = reaches.iter().find(|reach| matches!(reach, Reach::Live(_))) {
+            let largest = self.contents.waiters.entry(array).or_default();
+            *largest = if grid.load() > largest.load() { grid } else { *largest };
+        }
         for (index, reach) in reaches.into_iter().enumerate() {
             match reach {
                 Reach::Array(held) => {
@@ -91,13 +95,10 @@ impl<'a> Builder<'a> {
                 Reach::Nothing | Reach::Live(_) => {}
             }
         }
-        let Contents { modules, grid: largest, .. } = self.contents;
+        let modules = &mut self.contents.modules;
         let is_new = |new: &Module| !modules.iter().any(|old| Arc::ptr_eq(old.loaded(), new.loaded()));
         let module = module.filter(is_new);
         modules.extend(module);
-        if grid.load() > largest.load() {
-            *largest = grid;
-        }
         let mut node = CUgraphNode::default();
         // SAFETY: the caller's promise. We hold the module, and the driver copies the parameters.
         kernel.describe(|kernel| unsafe {

@@ -89,7 +89,7 @@ impl Graph {
     /// `shared` has the buffers of every live object that a step reaches.
     pub unsafe fn spawn(&self, name: &str, shared: &[&Buffer]) -> Result<Launch> {
         // SAFETY: the caller's promise.
-        Launch::start(&self.device, name, self.contents.grid, |timeline| unsafe {
+        Launch::start(&self.device, name, self.contents.waiters.values(), |timeline| unsafe {
             self.launch_on(timeline, shared)
         })
     }

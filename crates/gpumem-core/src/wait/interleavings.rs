@@ -67,3 +67,20 @@ fn a_dropped_alarm_holds_nothing_after_the_round() {
     };
     shuttle::check_random(scene, SCHEDULES);
 }
+
+#[test]
+fn a_waker_that_parks_costs_no_other_future_its_turn() {
+    struct Parks;
+    impl std::task::Wake for Parks {
+        fn wake(self: Arc<Self>) {
+            thread::current().unpark();
+            thread::park();
+        }
+    }
+    let scene = || {
+        let watcher = Watcher::new();
+        let _alarm = watcher.alarm(&Arc::new(Parks).into(), |_| true);
+        assert!(block_on(watcher.until(soon())).is_ok());
+    };
+    shuttle::check_random(scene, SCHEDULES);
+}

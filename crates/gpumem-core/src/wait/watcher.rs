@@ -122,7 +122,12 @@ impl Shared {
             if may_ask {
                 asked = Instant::now();
             }
-            if watches.is_empty() { thread::park() } else { pause(now - newest, thread::park_timeout) }
+            if !watches.is_empty() {
+                pause(now - newest, thread::park_timeout);
+            } else if self.added.lock().is_empty() && !self.is_closed.load(Acquire) {
+                // Asked again, because a waker that parks may have taken the token of an unpark.
+                thread::park();
+            }
         }
     }
 

@@ -286,6 +286,11 @@ impl Call<'_> {
         if local_bytes > self.local_bytes(device) {
             self.resize_local_memory(device, local_bytes)?;
         }
+        let state = &mut self.machine.devices[device];
+        let starts_heap = launch.program.uses_heap() && state.heap.start();
+        if launch.program.prints() && !std::mem::replace(&mut state.can_print, true) || starts_heap {
+            self.stop_device(device)?;
+        }
         Ok(launch)
     }
 }

@@ -18,6 +18,13 @@ impl Heap {
         self.in_use.is_none().then(|| self.size = size)
     }
 
+    /// Fixes its size, and says whether this is its first use.
+    pub(crate) fn start(&mut self) -> bool {
+        let is_first = self.in_use.is_none();
+        self.in_use.get_or_insert(0);
+        is_first
+    }
+
     /// Counts the block that `allocate` gives, if there is room for it.
     pub(super) fn take(&mut self, bytes: usize, allocate: impl FnOnce() -> Option<u64>) -> Option<u64> {
         let in_use = self.in_use.get_or_insert(0);

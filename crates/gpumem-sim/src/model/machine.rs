@@ -59,6 +59,8 @@ pub(crate) struct Device {
     /// The most local memory that a thread has needed so far.
     pub(crate) local_bytes: usize,
     pub(crate) heap: Heap,
+    /// Whether `printf` and `assert` have been set up.
+    pub(crate) can_print: bool,
     /// The work of its streams that are gone.
     pub(crate) retired_streams: Clock,
 }

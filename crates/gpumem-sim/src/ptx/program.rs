@@ -97,6 +97,20 @@ pub(super) enum Extern {
 }
 
 impl Program {
+    /// Whether it calls `malloc` or `free`.
+    pub fn uses_heap(&self) -> bool {
+        self.functions
+            .iter()
+            .any(|function| matches!(function.body, Body::Extern(Extern::Malloc | Extern::Free)))
+    }
+
+    /// Whether it calls `printf` or `assert`.
+    pub fn prints(&self) -> bool {
+        self.functions
+            .iter()
+            .any(|function| matches!(function.body, Body::Extern(Extern::Printf | Extern::AssertFail)))
+    }
+
     /// Whether it needs `cudaGraphSetConditional` from the driver.
     pub fn sets_conditions(&self) -> bool {
         self.functions.iter().any(|function| function.body == Body::Extern(Extern::SetConditional))

@@ -75,7 +75,8 @@ impl<T: Element> AppendBuffer<T> {
     /// grows and does all that again, so `fill` must be repeatable.
     ///
     /// # Errors
-    /// Those of `fill` and of [allocating](crate::Array::unfilled).
+    /// Those of `fill` and of [allocating](crate::Array::unfilled), and [`Overflow`](crate::ErrorKind::Overflow)
+    /// if it cannot grow because a graph has it.
     pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         bump::build(self, |buffer| &mut buffer.bump, stream, fill)
     }

@@ -99,19 +99,27 @@ impl<R: Element> Arena<R> {
     /// # Errors
     /// As for [`used`](Self::used), and those of [allocating](crate::Array::unfilled) mapped memory.
     pub fn download(&self) -> Result<HostArena<R>> {
-        let Bump { memory, layout, .. } = &self.bump;
-        let host = self
-            .bump
-            .used()
-            .and_then(|used| HostArena::copy_of(&memory.slice(..layout.first + used), *layout));
-        host.doing("downloading an arena")
+        self.copy_to_host().doing("downloading an arena")
+    }
+
+    fn copy_to_host(&self) -> Result<HostArena<R>> {
+        let (Bump { memory, layout, .. }, mut used) = (&self.bump, self.bump.used()?);
+        loop {
+            let host = HostArena::copy_of(&memory.slice(..layout.first + used), *layout)?;
+            // Another thread's graph may have run since the count was read.
+            let copied = self.bump.used_by(bytemuck::pod_read_unaligned(&host.bytes()[..16]))?;
+            if std::mem::replace(&mut used, copied) == copied {
+                return Ok(host);
+            }
+        }
     }
 
     /// Resets it and calls `fill`, which launches the kernels, and waits for them. After an overflow it
     /// grows and does all that again, so `fill` must be repeatable.
     ///
     /// # Errors
-    /// Those of `fill` and of [allocating](crate::Array::unfilled).
+    /// Those of `fill` and of [allocating](crate::Array::unfilled), and [`Overflow`](crate::ErrorKind::Overflow)
+    /// if it cannot grow because a graph has it.
     pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         bump::build(self, |arena| &mut arena.bump, stream, fill)
     }

@@ -1,5 +1,7 @@
 //! Device memory that kernels take pieces of. `gpumem/bump.cuh` states the layout.
 
+use std::sync::Arc;
+
 use gpumem_core::{Argument, ErrorKind, MAX_ALIGN, Mode, Result};
 
 use crate::array::{DeviceArray, Element, bytes_for};
@@ -53,6 +55,11 @@ impl Bump {
     pub(super) fn used(&self) -> Result<usize> {
         let mut counts = [0_u64; 2];
         self.memory.slice(..16).copy_to_slice(bytemuck::bytes_of_mut(&mut counts))?;
+        self.used_by(counts)
+    }
+
+    /// The same by a copy of its first two words.
+    pub(super) fn used_by(&self, counts: [u64; 2]) -> Result<usize> {
         let (needed, capacity) = (counts[0].max(counts[1]) as usize, self.capacity());
         if needed <= capacity { Ok(needed) } else { Err(ErrorKind::Overflow { needed, capacity }.into()) }
     }
@@ -71,6 +78,10 @@ pub(super) fn build<Owner>(
         let bump = bump_of(owner);
         let Err(error) = bump.used() else { return Ok(()) };
         let &ErrorKind::Overflow { needed, capacity } = error.kind() else { return Err(error) };
+        // A graph would go on writing the old memory.
+        if Arc::strong_count(bump.memory.shared_buffer()) > 1 {
+            return Err(error);
+        }
         // A kernel that stops at its first null link has asked for little more than there was.
         *bump = Bump::new(stream, bump.layout, needed.max(2 * capacity))?;
     }

@@ -13,8 +13,7 @@ use crate::stream::Stream;
 /// Frees each block that the table names, once however often it is named, and nulls the table.
 ///
 /// # Errors
-/// Those of [allocating](crate::Array::unfilled). The first call on a device loads a module, so it fails
-/// with [`Busy`](crate::ErrorKind::Busy) beside a spawned kernel.
+/// Those of [allocating](crate::Array::unfilled).
 ///
 /// # Safety
 /// See [the module](super#safety). Also, each pointer is as `malloc` gave it, or `new` for a type with no

@@ -17,7 +17,7 @@
 //! gpumem orders these calls behind the writers of the arrays that they are given, but cannot see the heap.
 //! So each pointer that a call follows must be null, or lead to as many live, aligned elements as it takes.
 //! Every kernel that writes or frees those must also write one of the arrays, or come earlier on the stream,
-//! or have ended. Each call has finished with the heap when it returns.
+//! or have ended. A call that succeeds has finished with the heap. After an error, synchronize the stream.
 
 mod blocks;
 mod free;

@@ -74,7 +74,8 @@ fn a_device_opens_even_if_its_steering_kernels_do_not_load() -> Result<()> {
     let dry_run = Simulator::new(Profile::default());
     let calls = dry_run.calls_during(|| dry_run.open(0)).1;
     let simulator = Simulator::new(Profile::default());
-    simulator.fail_call(calls.iter().rposition(|call| *call == "cuModuleLoadDataEx").unwrap() as u64);
+    let mut loads = (0..).zip(calls).filter(|(_, call)| *call == "cuModuleLoadDataEx");
+    simulator.fail_call(loads.nth(1).unwrap().0);
     let gpu = simulator.open(0)?;
     let stream = gpu.stream()?;
     let mut x = DeviceArray::<u32>::zeros(&stream, 1)?;

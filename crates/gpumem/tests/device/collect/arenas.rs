@@ -148,6 +148,9 @@ fn a_graph_keeps_its_arena_and_is_ordered_with_it() -> Result<()> {
     let graph = Graph::record(&rig.gpu, |graph| graph.launch(&extend, 300, (&array, &mut arena)))?;
     rig.stall(&rig.b).and(graph.replay(&rig.b)).and(graph.replay(&rig.c))?;
     check_lists(&arena, &lengths, 2)?;
+    let mut small = Arena::new(&rig.a, 300, 16)?;
+    let overflows = Graph::record(&rig.gpu, |graph| graph.launch(&extend, 300, (&array, &mut small)))?;
+    fails!(small.build(&rig.a, |_| overflows.replay(&rig.a)), ErrorKind::Overflow { .. });
     drop(arena);
     graph.replay(&rig.a).and(rig.a.synchronize())
 }

@@ -45,21 +45,24 @@ fn a_late_change_is_a_clear_error() {
 }
 
 #[test]
-fn the_first_malloc_and_the_first_export_do_not_wait_for_a_service() {
+fn the_first_malloc_printf_assert_export_and_free_do_not_wait_for_a_service() {
     in_own_process(&[], || {
         let rig @ Rig { a, .. } = &Rig::new()?;
         let triple = kernel::<(Requests<u32, u32>,)>(&rig.gpu, include_str!("../cuda/decide.ptx"), "triple")?;
         let make = kernel::<(InOut<HeapPtr<Fork>>,)>(&rig.gpu, HEAP_PTX, "make_forks")?;
+        let printers =
+            ["complain_unless", "insist_on"].map(|name| kernel::<(u32,)>(&rig.gpu, HEAP_PTX, name));
         let mut forks = DeviceArray::zeros(a, 3)?;
         let mut service = Service::start(&triple, 1, Duration::from_secs(3), |requests| (requests,))?;
         make.launch(a, 3, (&mut forks,))?;
+        printers.into_iter().try_for_each(|printer| printer?.launch(a, 1, (1,)))?;
         // SAFETY: they are from `new`, and their writer wrote the table.
         unsafe {
             assert_eq!(heap::export_linked(a, &forks, |fork| [&fork.left])?.used()?, 3 * size_of::<Fork>());
-            fails!(heap::free_blocks(a, &mut forks), ErrorKind::Busy { .. });
-            fails!(rig.open_with(sized(64 * MIB)), ErrorKind::Busy { .. });
-            assert_eq!(service.call(1)?, 3);
-            service.shutdown().and(heap::free_blocks(a, &mut forks))
+            heap::free_blocks(a, &mut forks)?;
         }
+        fails!(rig.open_with(sized(64 * MIB)), ErrorKind::Busy { .. });
+        assert_eq!(service.call(1)?, 3);
+        service.shutdown()
     });
 }

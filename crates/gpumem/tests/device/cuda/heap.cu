@@ -31,3 +31,9 @@ extern "C" __global__ void join_forks(In<u32> edges, In<Fork*> forks, In<u32> ro
 extern "C" __global__ void reserve(u64 bytes, InOut<u8*> pointers) {
     for (size_t i : grid_stride(pointers.size())) pointers[i] = static_cast<u8*>(malloc(bytes));
 }
+
+extern "C" __global__ void complain_unless(u32 is_content) {
+    if (!is_content) printf("not content\n");
+}
+
+extern "C" __global__ void insist_on(u32 is_content) { assert(is_content); }

@@ -125,6 +125,16 @@ fn waiting_for_any_gives_the_oldest_arrival_and_then_the_failures() -> Result<()
 }
 
 #[test]
+fn a_failure_is_not_starved_by_younger_arrivals() -> Result<()> {
+    let rig = Rig::new()?;
+    let (_, failed) = reply::<u32>(&rig.a)?;
+    let arrived = ask(&kernel(&rig.gpu, "echo_u32")?, &rig.a, 1)?;
+    rig.stall(&rig.a).and(rig.a.synchronize())?;
+    assert_eq!(Reply::wait_any([&arrived, &failed])?, 1);
+    Ok(())
+}
+
+#[test]
 fn a_value_that_is_empty_or_large_is_refused() -> Result<()> {
     let rig = Rig::new()?;
     fails!(reply::<[u8; 257]>(&rig.a), ErrorKind::InvalidInput { .. });
