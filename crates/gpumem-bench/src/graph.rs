@@ -18,7 +18,7 @@ const KERNELS: usize = 100;
 /// Enough to hide the cost of the replay around them.
 const TURNS: u32 = 2000;
 
-pub fn replay(rig @ Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
+pub fn replay(Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
     const SAMPLES: usize = 1000;
     let amount = fastrand::u32(..) | 1;
     // SAFETY: it has this signature, and checks its index.
