@@ -18,14 +18,22 @@ const KERNELS: usize = 100;
 /// Enough to hide the cost of the replay around them.
 const TURNS: u32 = 2000;
 
+/// Both sides replay the same kernel. In the second row gpumem's checks its index, and raw's still does not.
 pub fn replay(Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
     const SAMPLES: usize = 1000;
     let amount = fastrand::u32(..) | 1;
+    let (module, one_thread, mut sum) =
+        (gpu.load(launch::PTX)?, Shape::grid(1).block(1), DeviceArray::zeros(stream, 1)?);
     // SAFETY: it has this signature, and checks its index.
-    let kernel = unsafe { gpu.load(launch::PTX)?.kernel::<(InOut<u32>, u32)>("tick") }?.fix_block(1)?;
-    let mut sum = DeviceArray::zeros(stream, 1)?;
-    let ours =
-        Graph::record(gpu, |g| (0..KERNELS).try_for_each(|_| g.launch(&kernel, 1, (&mut sum, amount))))?;
+    let (tick, tick_bare) =
+        (unsafe { module.kernel::<(InOut<u32>, u32)>("tick") }?, module.raw_kernel("tick_bare")?);
+    // SAFETY: these are its parameters, and it uses one element.
+    let same = Graph::record(gpu, |g| {
+        (0..KERNELS).try_for_each(|_| unsafe { g.launch_raw(&tick_bare, one_thread, (&mut sum, amount)) })
+    })?;
+    let checked = Graph::record(gpu, |g| {
+        (0..KERNELS).try_for_each(|_| g.launch(&tick, one_thread, (&mut sum, amount)))
+    })?;
 
     let (function, mut bare, mut own_amount) =
         (raw.function(launch::PTX, "tick_bare")?, raw.device(4)?, amount);
@@ -40,18 +48,22 @@ pub fn replay(Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
         Ok(())
     })?;
 
-    let mut with_gpumem = || time(1, || Ok(ours.replay(stream).and_then(|()| stream.synchronize())?));
-    let row = compare(
-        Unit::Microseconds,
-        SAMPLES,
-        [Some(&mut with_gpumem), Some(&mut || time(1, || theirs.run())), None],
-    )?;
-    let expected = amount.wrapping_mul((turns(SAMPLES) * KERNELS) as u32);
+    let mut rows = Vec::new();
+    for (suffix, ours) in [("", same), ("/checked", checked)] {
+        let mut with_gpumem = || time(1, || Ok(ours.replay(stream).and_then(|()| stream.synchronize())?));
+        let row = compare(
+            Unit::Microseconds,
+            SAMPLES,
+            [Some(&mut with_gpumem), Some(&mut || time(1, || theirs.run())), None],
+        )?;
+        rows.push(row.named(suffix.into()));
+    }
+    let expected = amount.wrapping_mul((rows.len() * turns(SAMPLES) * KERNELS) as u32);
     ensure!(
         sum.to_vec()? == [expected] && bare.to_vec()? == expected.to_ne_bytes(),
         "a replay gave a wrong sum"
     );
-    Ok(vec![row])
+    Ok(rows)
 }
 
 /// Both rows have the same baseline, whose one kernel sets the condition itself.

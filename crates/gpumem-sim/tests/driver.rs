@@ -171,10 +171,20 @@ fn the_calls_that_wait_on_a_card_wait_here() {
     ];
     for (index, call) in waiting.into_iter().enumerate() {
         let driver = Driver::new();
+        assert_eq!(driver.launch(c"allocate", driver.stream), CUDA_SUCCESS);
+        driver.simulator.settle();
         let _hold = driver.simulator.hold(driver.stream).unwrap();
         assert_eq!(call(&driver), CUDA_ERROR_LAUNCH_TIMEOUT, "call {index}");
         driver.assert_found(FindingKind::Deadlock, "a hold on stream 0");
     }
+}
+
+#[test]
+fn the_first_launch_that_could_call_malloc_waits() {
+    let driver = Driver::new();
+    let _hold = driver.simulator.hold(driver.stream).unwrap();
+    let other = make!(driver, cuStreamCreate(_, CU_STREAM_NON_BLOCKING));
+    assert_eq!(driver.launch(c"allocate", other), CUDA_ERROR_LAUNCH_TIMEOUT);
 }
 
 #[test]
