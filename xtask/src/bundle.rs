@@ -21,10 +21,14 @@ pub fn build(shell: &Shell, selection: &[&str]) -> Result<Vec<Program>> {
             .read()?;
     let messages = messages.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
     let programs = messages.iter().filter_map(|message| {
+        let is_library = message["target"]["crate_types"][0] == "cdylib";
+        let path =
+            Path::new(if is_library { &message["filenames"][0] } else { &message["executable"] }.as_str()?);
+        let name = if is_library { path.file_name()?.to_str() } else { message["target"]["name"].as_str() };
         Some(Program {
-            name: message["target"]["name"].as_str()?.into(),
-            is_example: message["target"]["kind"][0] == "example",
-            path: message["executable"].as_str()?.into(),
+            name: name?.into(),
+            is_example: !is_library && message["target"]["kind"][0] == "example",
+            path: path.into(),
         })
     });
     Ok(programs.collect())

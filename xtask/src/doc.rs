@@ -3,5 +3,7 @@
 use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
-    Ok(cmd!(shell, "cargo doc --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings").run()?)
+    Ok(cmd!(shell, "cargo doc --no-deps --all-features --features cudarc/cuda-12040,cudarc/dynamic-loading")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?)
 }

@@ -12,6 +12,7 @@ const FOLDERS: &[&str] = &[
     "crates/gpumem/tests/device/cuda",
     "crates/gpumem/tests/simulated/cuda",
     "crates/gpumem-bench/cuda",
+    "crates/gpumem-plugins/cuda",
 ];
 /// This release's output is reproducible, and every driver from CUDA 12.0 on accepts it.
 const NVRTC_WHEEL: &str = "nvidia-cuda-nvrtc-cu12==12.0.140";

@@ -2,6 +2,9 @@
 
 use xshell::{Shell, cmd};
 
+/// cudarc loads the real driver itself, so only `test-gpu` can run this one.
+const NEEDS_A_CARD: &str = "with_cudarc";
+
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?;
     let _simulated = shell.push_env("GPUMEM_DRIVER", "sim");
@@ -13,7 +16,9 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
             continue;
         }
         let name = example.file_stem().unwrap_or_default();
-        cmd!(shell, "cargo run --quiet --example {name}").run()?;
+        if name != NEEDS_A_CARD {
+            cmd!(shell, "cargo run --quiet --example {name}").run()?;
+        }
     }
     Ok(())
 }

@@ -14,10 +14,13 @@ const TRACK_POOLS: &str = "--track-stream-ordered-races all";
 /// are ordered with its stream.
 const GRAPH_TESTS: &str = "graphs::";
 
+const PYTHON_TESTS: &str = "crates/gpumem-plugins/tests/test_dlpack.py";
+
 /// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
 const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
     ("heap_size::", "they start child processes, which hang under the sanitizer"),
+    ("are_traced", "it starts a child process, which hangs under the sanitizer"),
     ("a_missing_compiler", "it starts a child process, which hangs under the sanitizer"),
     (
         "random_programs::",
@@ -44,9 +47,11 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let programs = bundle::build(shell, &["--package", "gpumem", "--test", "device", "--examples"])?;
+    let mut programs = bundle::build(shell, &["--package", "gpumem", "--test", "device", "--examples"])?;
+    programs.extend(bundle::build(shell, &["--package", "gpumem-plugins", "--examples"])?);
     let folder = options.bundle.clone().unwrap_or_else(|| shell.current_dir().join("target/test-gpu"));
     let script = bundle::write(shell, &folder, &programs, &commands(&programs, options.sanitize)?)?;
+    shell.copy_file(PYTHON_TESTS, script.with_file_name("test_dlpack.py"))?;
     if options.bundle.is_none() {
         cmd!(shell, "{script}").run()?;
     }
@@ -72,5 +77,8 @@ fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
     }
     // One at a time: the tests share the card's statistics, and loading a module waits for every kernel.
     script += "timeout 480 $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"\n";
+    script +=
+        "if $sanitize; then echo 'Left out, because most of their work is not ours: the Python tests'\n";
+    script += "elif [ $# = 0 ]; then timeout 240 python3 \"$here/test_dlpack.py\" --verbose; fi\n";
     Ok(script)
 }

@@ -27,8 +27,8 @@ pub fn replay(Rig { gpu, stream, raw, .. }: &Rig) -> Result<Vec<Row>> {
     // SAFETY: it has this signature, and checks its index.
     let (tick, tick_bare) =
         (unsafe { module.kernel::<(InOut<u32>, u32)>("tick") }?, module.raw_kernel("tick_bare")?);
-    // SAFETY: these are its parameters, and it uses one element.
     let same = Graph::record(gpu, |g| {
+        // SAFETY: these are its parameters, and it uses one element.
         (0..KERNELS).try_for_each(|_| unsafe { g.launch_raw(&tick_bare, one_thread, (&mut sum, amount)) })
     })?;
     let checked = Graph::record(gpu, |g| {

@@ -15,6 +15,7 @@ mod report;
 mod rig;
 mod scaling;
 mod service;
+mod threads;
 
 use std::path::PathBuf;
 
@@ -50,6 +51,7 @@ const JOBS: &[(&str, Job)] = &[
     ("arena_build", collect::build),
     ("arena_download", collect::download),
     ("heap_export", collect::export),
+    ("launch_threads", threads::rows),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
 ];

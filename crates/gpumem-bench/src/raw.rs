@@ -101,7 +101,7 @@ impl Raw {
     /// Launches blocks of one thread.
     ///
     /// # Safety
-    /// The kernel takes these 8-byte parameters, and stays inside live memory with them.
+    /// The kernel takes these parameters, each of at most 8 bytes, and stays inside live memory with them.
     #[inline]
     pub unsafe fn launch<const N: usize>(
         &self,

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::device::Device;
 use crate::error::Result;
@@ -17,6 +18,23 @@ use crate::wait::Patience;
 pub struct Buffer {
     pub(crate) allocation: Allocation,
     pub(crate) device: Device,
+}
+
+/// Some bytes of a buffer, which this keeps alive without borrowing it, and how they are used.
+#[derive(Debug, Clone)]
+pub struct Held {
+    /// The buffer.
+    pub buffer: Arc<Buffer>,
+    /// Its bytes.
+    pub range: Range<usize>,
+    /// Their use.
+    pub mode: Mode,
+}
+
+impl Held {
+    pub(crate) fn region(&self) -> Region<'_> {
+        self.buffer.region().part(self.range.clone())
+    }
 }
 
 impl Buffer {

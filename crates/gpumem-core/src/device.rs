@@ -1,20 +1,21 @@
 //! An open device.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use gpumem_sys::EntryPoint;
+use gpumem_sys::{CUcontext, DriverApi, EntryPoint};
+use parking_lot::Mutex;
 
 use crate::code::{Loaded, Loader, Runtime};
-use crate::context::{Api, Context, DeviceInfo, Occupancy};
+use crate::context::{Context, DeviceInfo, Occupancy, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::memory::{Heap, MemoryKind, MemoryStats};
+use crate::memory::{Heap, LiveAllocation, MemoryKind, MemoryStats};
 use crate::order::Gate;
 use crate::transfer::Transfers;
 use crate::wait::{Alarm, Patience};
 
-/// A shared handle to one card's primary context, with its memory and its built-in kernels.
+/// A shared handle to one context, with its memory and its built-in kernels.
 #[derive(Clone)]
 pub struct Device(pub(crate) Arc<Parts>);
 
@@ -29,15 +30,21 @@ pub(crate) struct Parts {
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
     ignores_watchdog: AtomicBool,
+    /// The contexts with which peer access has been seen to. Only one of two has the other here.
+    pub(crate) peers: Mutex<Vec<Weak<Context>>>,
+    registry: Weak<Registry>,
 }
 
+/// A driver's open devices.
+pub(crate) type Registry = Mutex<Vec<Device>>;
+
 impl Device {
-    pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
-        let context = Arc::new(Context::open(api, ordinal)?);
+    pub(crate) fn new(context: Context, registry: &Arc<Registry>) -> Result<Self> {
+        let context = Arc::new(context.furnished()?);
         let gate = Arc::default();
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
-        let conditions = api.require(EntryPoint::cuGraphConditionalHandleCreate);
+        let conditions = context.api.require(EntryPoint::cuGraphConditionalHandleCreate);
         let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
         let runtime = Runtime::new(&context, &gate, &loader)?;
         Ok(Self(Arc::new(Parts {
@@ -49,7 +56,42 @@ impl Device {
             loader,
             heap,
             ignores_watchdog: false.into(),
+            peers: Mutex::default(),
+            registry: Arc::downgrade(registry),
         })))
+    }
+
+    /// Waits for the card, frees everything, and lets go of the context. This must be the last handle.
+    pub fn close(self) -> Result<()> {
+        let Parts { context, gate, heap, .. } = &*self.0;
+        // SAFETY: the call has no requirements.
+        gate.stop(|| context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) }))?;
+        heap.finish_releases();
+        self.trim()?;
+        context.watcher.finish_round();
+        let Some(registry) = self.0.registry.upgrade() else { return Ok(()) };
+        let mut devices = registry.lock();
+        if Arc::strong_count(&self.0) > 2 {
+            let problem = "it still has arrays, streams, modules or other handles; drop them first";
+            return Err(ErrorKind::InvalidInput { problem }.into());
+        }
+        devices.retain(|device| *device != self);
+        Ok(())
+    }
+
+    /// The driver's handle to its context.
+    pub fn raw(&self) -> CUcontext {
+        self.0.context.raw
+    }
+
+    /// The function table behind it.
+    pub fn driver_api(&self) -> &dyn DriverApi {
+        self.0.context.api.table()
+    }
+
+    /// Its allocations that are alive, largest first.
+    pub fn live_allocations(&self) -> Result<Vec<LiveAllocation>> {
+        self.check_usable().map(|()| self.0.heap.live_allocations())
     }
 
     /// The fixed facts about it.

@@ -1,20 +1,19 @@
 //! A driver, and the devices that have been opened through it.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use gpumem_sys::{DriverApi, Libcuda};
-use parking_lot::Mutex;
+use gpumem_sys::{CUcontext, DriverApi, Libcuda};
 
-use crate::context::Api;
-use crate::device::Device;
+use crate::context::{Api, Context, cuda};
+use crate::device::{Device, Registry};
 use crate::error::{ErrorKind, Result};
+use crate::order::Owner;
 
 /// An initialised function table. It keeps its devices open, because closing one waits for the GPU.
 #[derive(Debug)]
 pub struct Driver {
     api: Api,
-    devices: Mutex<HashMap<usize, Device>>,
+    devices: Arc<Registry>,
 }
 
 impl Driver {
@@ -31,32 +30,63 @@ impl Driver {
 
     /// Initialises any table.
     pub fn new(table: Arc<dyn DriverApi>) -> Result<Self> {
-        Ok(Self { api: Api::init(table)?, devices: Mutex::default() })
+        Ok(Self { api: Api::init(table)?, devices: Arc::default() })
     }
 
     /// Whether the device was opened through this driver.
     pub fn has(&self, device: &Device) -> bool {
-        self.devices.lock().values().any(|own| own == device)
+        self.devices.lock().iter().any(|own| own == device)
     }
 
     /// Opens a device, or returns the handle that it already has.
     pub fn open(&self, ordinal: usize) -> Result<Device> {
         self.api.process.check()?;
-        let mut devices = self.devices.lock();
-        if let Some(device) = devices.get(&ordinal) {
-            return device.0.context.check_usable().map(|()| device.clone());
+        let is_it = |device: &&Device| device.info().ordinal == ordinal && !device.0.context.is_adopted();
+        let known = self.devices.lock().iter().find(is_it).cloned();
+        known.map_or_else(|| self.register(Context::open(&self.api, ordinal)?), usable)
+    }
+
+    /// The same for a context of somebody else's. Null is the one that is current.
+    ///
+    /// # Safety
+    /// The context is alive until `owner` is dropped.
+    pub unsafe fn adopt(&self, mut raw: CUcontext, owner: Owner) -> Result<Device> {
+        self.api.process.check()?;
+        if raw.0.is_null() {
+            // SAFETY: the pointer is valid.
+            unsafe { cuda!(self.api, cuCtxGetCurrent(&mut raw)) }?;
         }
-        let device = Device::open(&self.api, ordinal)?;
-        devices.insert(ordinal, device.clone());
-        Ok(device)
+        if raw.0.is_null() {
+            return Err(
+                ErrorKind::InvalidInput { problem: "this thread has no current context to adopt" }.into()
+            );
+        }
+        let known = self.devices.lock().iter().find(|device| device.raw() == raw).cloned();
+        // SAFETY: the caller's promise.
+        known.map_or_else(|| self.register(unsafe { Context::adopt(&self.api, raw, owner) }?), usable)
+    }
+
+    /// A context has one device, however often and by whichever way it is asked for.
+    fn register(&self, context: Context) -> Result<Device> {
+        let mut devices = self.devices.lock();
+        match devices.iter().find(|device| device.raw() == context.raw) {
+            Some(known) => usable(known.clone()),
+            None => Device::new(context, &self.devices).inspect(|device| devices.push(device.clone())),
+        }
     }
 }
 
+fn usable(device: Device) -> Result<Device> {
+    device.check_usable().map(|()| device)
+}
+
 impl Drop for Driver {
-    /// So that the devices close now, and not a moment later on a watcher's thread.
+    /// So that the devices close now, and not a moment later on one of their threads.
     fn drop(&mut self) {
         if self.api.process.is_current() {
-            self.devices.get_mut().values().for_each(|device| device.0.context.watcher.finish_round());
+            let devices = std::mem::take(&mut *self.devices.lock());
+            devices.iter().for_each(|device| device.0.heap.finish_releases());
+            devices.iter().for_each(|device| device.0.context.watcher.finish_round());
         }
     }
 }

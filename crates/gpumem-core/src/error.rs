@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use gpumem_sys::CUresult;
 
@@ -11,7 +12,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What was being done, why it failed, and what to try. Match on [`Error::kind`].
 #[derive(Clone)]
-pub struct Error(Box<(Cow<'static, str>, ErrorKind)>);
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    action: Cow<'static, str>,
+    label: Option<Arc<str>>,
+    kind: ErrorKind,
+}
 
 /// Why a call failed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -109,12 +117,23 @@ pub enum ErrorKind {
     /// Another argument makes no sense.
     #[error("{problem}")]
     InvalidInput { problem: &'static str },
-    /// An array or a kernel belongs to another device than the stream.
-    #[error(
-        "an argument belongs to device {found}, not to this device {expected}; use a stream of its own device"
-    )]
+    /// An array, a kernel, a pointer or a stream belongs to another device, or to another context of it.
+    #[error("an argument belongs to {}; use a stream of its own device and context",
+        if found == expected { format!("another context of device {found}") } else { format!("device {found}, not to this device {expected}") })]
     #[non_exhaustive]
     WrongDevice { expected: usize, found: usize },
+    /// A foreign pointer is to another kind of memory than its array.
+    #[error(
+        "{address:#x} is {found} memory, and the array needs {expected} memory; wrap it as its own kind, or copy it"
+    )]
+    #[non_exhaustive]
+    WrongMemory { address: u64, found: &'static str, expected: &'static str },
+    /// A foreign pointer has fewer bytes behind it than its length says.
+    #[error(
+        "{bytes} bytes at {address:#x} pass the end of their allocation, which comes after {available}; check the length"
+    )]
+    #[non_exhaustive]
+    BeyondAllocation { address: u64, bytes: usize, available: usize },
 
     /// The call would have to wait for the GPU: and either it was asked not to, or it would wait for
     /// this `kernel`, which may be waiting for the host.
@@ -142,8 +161,8 @@ pub enum ErrorKind {
     /// The time ran out. The work goes on.
     #[error("the GPU did not finish in time; it is still at work, and you can wait again")]
     TimedOut,
-    /// A host view of the same bytes is in the way.
-    #[error("a host view of these elements is alive or was forgotten; drop it first")]
+    /// A host view, a loan or a lease of the same bytes is in the way.
+    #[error("a host view, a loan or a lease of these elements is alive or was forgotten; drop it first")]
     Locked,
     /// Changes made through a dropped host view never reached the card.
     #[error("an earlier host view could not be written back ({cause}); make the array again")]
@@ -225,7 +244,19 @@ impl fmt::Display for Version {
 impl Error {
     /// Why the call failed.
     pub fn kind(&self) -> &ErrorKind {
-        &self.0.1
+        &self.0.kind
+    }
+
+    /// The label of the array that it concerns, if that has one.
+    pub fn label(&self) -> Option<&str> {
+        self.0.label.as_deref()
+    }
+
+    /// The innermost caller has the last word.
+    #[cold]
+    pub(crate) fn about(mut self, label: Option<Arc<str>>) -> Self {
+        self.0.label = self.0.label.or(label);
+        self
     }
 
     pub(crate) fn is_driver(&self, result: CUresult) -> bool {
@@ -236,13 +267,16 @@ impl Error {
 impl From<ErrorKind> for Error {
     #[cold]
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new((Cow::Borrowed("using the GPU"), kind)))
+        Self(Box::new(Details { action: Cow::Borrowed("using the GPU"), label: None, kind }))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.0.0, self.0.1)
+        match &*self.0 {
+            Details { action, label: Some(label), kind } => write!(f, "{action}: array `{label}`: {kind}"),
+            Details { action, label: None, kind } => write!(f, "{action}: {kind}"),
+        }
     }
 }
 
@@ -272,7 +306,7 @@ impl<T, E: Into<Error>> Doing<T> for Result<T, E> {
     fn doing_with<S: Into<Cow<'static, str>>>(self, action: impl FnOnce() -> S) -> Result<T> {
         self.map_err(|error| {
             let mut error = error.into();
-            error.0.0 = action().into();
+            error.0.action = action().into();
             error
         })
     }

@@ -4,8 +4,8 @@
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
 // Each module uses only those before it:
-// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, slot, stream, module,
-// graph, driver.
+// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, slot, stream, loan,
+// peer, wrapped, module, graph, driver.
 mod buffer;
 mod code;
 mod context;
@@ -14,26 +14,30 @@ mod driver;
 mod error;
 mod graph;
 mod launch;
+mod loan;
 mod memory;
 mod module;
 mod order;
+mod peer;
 mod slot;
 mod stream;
 mod sync;
 mod transfer;
 mod wait;
+mod wrapped;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Held};
 pub use code::{Argument, Arguments, Compiled, Dims, Shape, compile};
 pub use context::DeviceInfo;
 pub use device::Device;
 pub use driver::Driver;
 pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
-pub use graph::{ConditionId, Graph, Held, Reach, Recording};
+pub use graph::{ConditionId, Graph, Reach, Recording};
 pub use launch::{Launch, Residency};
-pub use memory::{Advice, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
+pub use loan::Loan;
+pub use memory::{Advice, LiveAllocation, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
 pub use module::{Function, Module};
-pub use order::Mode;
+pub use order::{Mode, Owner};
 pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use stream::{Stream, Timestamp};
 pub use transfer::{HostBytes, check_lengths};

@@ -159,7 +159,7 @@ impl Function {
     /// With these arguments and this shape, it stays inside them and writes none that is for reading.
     pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: Arguments) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.launch_on(&stream.timeline, shape, arguments, &[]) }
+        unsafe { self.launch_on(&stream.open.timeline, shape, arguments, &[]) }
     }
 
     /// Starts it on a stream of its own, as a kernel that may wait for the host.

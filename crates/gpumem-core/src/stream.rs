@@ -6,18 +6,18 @@ use std::time::Duration;
 use gpumem_sys::*;
 
 use crate::buffer::Buffer;
-use crate::context::cuda;
+use crate::context::{Context, cuda};
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::memory::{Location, MemoryKind, Region};
-use crate::order::{Event, Point, Timeline, submit};
+use crate::order::{Event, OpenTimeline, Owner, Point, Timeline, submit};
 use crate::slot::{Slot, SlotLease, Slots};
 use crate::transfer::Backlog;
 use crate::wait::Patience;
 
 /// A queue of operations. Each also waits for the conflicting ones on other streams.
 pub struct Stream {
-    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) open: OpenTimeline,
     backlog: Backlog,
     slots: Arc<Slots>,
     device: Device,
@@ -30,12 +30,35 @@ pub struct Timestamp(Event);
 impl Stream {
     /// A new stream, which does not synchronise with the default one.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self {
-            timeline: device.0.heap.new_timeline()?,
-            backlog: Backlog::default(),
-            slots: Slots::new(device),
-            device: device.clone(),
-        })
+        Ok(Self::over(device, OpenTimeline::new(device.0.heap.new_timeline()?, None)))
+    }
+
+    /// A stream of somebody else's, who may go on using it.
+    ///
+    /// # Safety
+    /// It is alive until `owner` is dropped, and is never captured into a graph while we use it.
+    pub unsafe fn adopt(device: &Device, raw: CUstream, owner: Owner) -> Result<Self> {
+        /// `CU_STREAM_PER_THREAD`.
+        const PER_THREAD: usize = 2;
+        if raw.0.addr() == PER_THREAD {
+            let problem =
+                "the per-thread default stream is another stream in each thread; use an explicit one";
+            return Err(ErrorKind::InvalidInput { problem }.into());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { check_context(&device.0.context, raw) }?;
+        // SAFETY: it is that context's, and the open timeline keeps its owner.
+        let timeline = device.0.heap.introduce(unsafe { Timeline::adopt(&device.0.context, raw) })?;
+        Ok(Self::over(device, OpenTimeline::new(timeline, Some(owner))))
+    }
+
+    fn over(device: &Device, open: OpenTimeline) -> Self {
+        Self { open, backlog: Backlog::default(), slots: Slots::new(device), device: device.clone() }
+    }
+
+    /// The driver's handle.
+    pub fn raw(&self) -> CUstream {
+        self.open.timeline.raw
     }
 
     /// Its device.
@@ -45,7 +68,7 @@ impl Stream {
 
     /// Memory with unspecified contents, which this stream can use without a wait.
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
-        let allocation = self.device.0.heap.allocate(kind, bytes, Some(&self.timeline))?;
+        let allocation = self.device.0.heap.allocate(kind, bytes, Some(&self.open.timeline))?;
         Ok(Buffer { allocation, device: self.device.clone() })
     }
 
@@ -55,17 +78,10 @@ impl Stream {
         self.upload(from, buffer.region()).map(|()| buffer)
     }
 
-    /// Memory that will hold a copy of `from`.
-    pub fn allocate_clone(&self, kind: MemoryKind, from: Region) -> Result<Buffer> {
-        self.timeline.context.check_same(&from.tracker().context)?;
-        let buffer = self.allocate(kind, from.len())?;
-        self.copy(from, buffer.region()).map(|()| buffer)
-    }
-
     /// A slot that this stream can write without a wait.
     #[inline]
     pub fn lease_slot(&self) -> Result<SlotLease> {
-        self.slots.lease(&self.timeline)
+        self.slots.lease(&self.open.timeline)
     }
 
     /// Sends a region to a slot as its message, 4 bytes in each tagged word.
@@ -73,7 +89,7 @@ impl Stream {
     /// # Panics
     /// If it is empty, or too long for that.
     pub fn post(&self, from: Region, to: &Slot) -> Result<()> {
-        self.device.0.transfers.post(&self.timeline, from, to.region(), to.number())
+        self.device.0.transfers.post(&self.open.timeline, from, to.region(), to.number())
     }
 
     /// Repeats `element` over the region.
@@ -82,38 +98,38 @@ impl Stream {
         if to.is_constant() && element.len() > 1 {
             return self.upload(&element.repeat(to.len() / element.len()), to);
         }
-        self.device.0.transfers.fill(&self.timeline, to, element)
+        self.device.0.transfers.fill(&self.open.timeline, to, element)
     }
 
     /// Copies between regions of any kinds.
     pub fn copy(&self, from: Region, to: Region) -> Result<()> {
-        self.device.0.transfers.copy(&self.timeline, from, to)
+        self.device.0.transfers.copy(&self.open.timeline, from, to)
     }
 
     /// Copies from the host, and has finished with `from` on return.
     pub fn upload(&self, from: &[u8], to: Region) -> Result<()> {
-        self.device.0.transfers.upload(&self.timeline, &self.backlog, from, to)
+        self.device.0.transfers.upload(&self.open.timeline, &self.backlog, from, to)
     }
 
     /// Moves managed memory ahead of its use.
     pub fn prefetch(&self, region: Region, to: Location) -> Result<()> {
-        region.prefetch(&self.timeline, to)
+        region.prefetch(&self.open.timeline, to)
     }
 
     /// Waits for every operation so far.
     pub fn wait(&self, patience: Patience) -> Result<()> {
-        self.timeline.wait_for_all(patience)
+        self.open.timeline.wait_for_all(patience)
     }
 
     /// Waits for the operations that there are now, as a future.
     pub fn wait_async(&self) -> impl Future<Output = Result<()>> + use<> {
-        let tail = Point::tail_of(&self.timeline);
+        let tail = Point::tail_of(&self.open.timeline);
         async { tail?.wait_async().await }
     }
 
     /// Whether every operation so far has finished.
     pub fn is_idle(&self) -> Result<bool> {
-        self.timeline.is_idle()
+        self.open.timeline.is_idle()
     }
 
     /// Lets `enqueue` add work of its own to the driver's stream, as one operation.
@@ -122,7 +138,7 @@ impl Stream {
     /// That work uses no tracked memory, and the handle is not kept.
     pub unsafe fn with_raw<T>(&self, mut enqueue: impl FnMut(CUstream) -> T) -> Result<T> {
         let mut value = None;
-        submit(&self.timeline, &mut [], |_, stream| {
+        submit(&self.open.timeline, &mut [], |_, stream| {
             value = Some(enqueue(stream));
             Ok(())
         })?;
@@ -131,18 +147,33 @@ impl Stream {
 
     /// Notes the time at which the stream gets here.
     pub fn timestamp(&self) -> Result<Timestamp> {
-        let event = Event::new(&self.timeline.context, CU_EVENT_DEFAULT)?;
+        let event = Event::new(&self.open.timeline.context, CU_EVENT_DEFAULT)?;
         // SAFETY: we own the event.
-        submit(&self.timeline, &mut [], |current, stream| unsafe {
+        submit(&self.open.timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuEventRecord(event.raw, stream))
         })?;
         Ok(Timestamp(event))
     }
 }
 
+/// # Safety
+/// The stream is alive.
+unsafe fn check_context(context: &Context, stream: CUstream) -> Result<()> {
+    let (current, mut own) = (context.enter()?, CUcontext::default());
+    // SAFETY: the caller's promise, which keeps the stream's context alive too. The pointers are valid.
+    unsafe {
+        cuda!(current, cuStreamGetCtx(stream, &mut own))?;
+        if own == context.raw {
+            return Ok(());
+        }
+        let found = context.api.device_of(own)? as usize;
+        Err(ErrorKind::WrongDevice { expected: context.info.ordinal, found }.into())
+    }
+}
+
 impl std::fmt::Debug for Stream {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:p} on device {:?}", self.timeline.raw.0, self.device)
+        write!(f, "{:p} on device {:?}", self.open.timeline.raw.0, self.device)
     }
 }
 

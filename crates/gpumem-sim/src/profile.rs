@@ -12,6 +12,7 @@ pub struct Profile {
     pub(crate) memory: usize,
     pub(crate) memory_pools: bool,
     pub(crate) concurrent_managed_access: bool,
+    pub(crate) peer_access: bool,
     pub(crate) display_watchdog: bool,
     pub(crate) driver_version: (u32, u32),
     pub(crate) copy_queues: Option<usize>,
@@ -26,6 +27,7 @@ impl Default for Profile {
             memory: 4 << 30,
             memory_pools: true,
             concurrent_managed_access: true,
+            peer_access: true,
             display_watchdog: false,
             driver_version: (13, 2),
             copy_queues: None,
@@ -54,6 +56,11 @@ impl Profile {
     /// Whether the host may touch managed memory beside a kernel. On Windows, WSL and Jetson it may not.
     pub fn concurrent_managed_access(self, concurrent_managed_access: bool) -> Self {
         Self { concurrent_managed_access, ..self }
+    }
+
+    /// Whether the cards can reach each other's memory directly.
+    pub fn peer_access(self, peer_access: bool) -> Self {
+        Self { peer_access, ..self }
     }
 
     /// Whether the cards say that a display's watchdog is on. It kills nothing here.

@@ -1,10 +1,11 @@
 //! Opening a card, and managing its memory as a whole.
 
-use gpumem_core::{DeviceInfo, Doing, Driver, MemoryKind, MemoryStats, Result};
+use gpumem_core::{DeviceInfo, Doing, Driver, LiveAllocation, MemoryKind, MemoryStats, Result};
 
 use crate::driver;
 
-/// One card, through its primary context: the one that the CUDA runtime and most libraries use.
+/// One card, through its primary context, which the CUDA runtime and most libraries use, or an
+/// [adopted](Self::adopt) one.
 ///
 /// Clones are cheap and equal. Any thread may use one with no set-up, and each call leaves that
 /// thread's current context as it found it.
@@ -37,8 +38,7 @@ impl Device {
     ///
     /// With `GPUMEM_DRIVER=sim` and the `sim` feature it is a simulated one.
     ///
-    /// A card stays open until the process ends, because closing it would wait for the GPU.
-    /// [`trim`](Self::trim) gives its memory back.
+    /// Dropping the last handle leaves it open, because [closing](Self::close) waits for the GPU.
     ///
     /// # Errors
     /// [`NoDriver`](crate::ErrorKind::NoDriver), [`NoDevice`](crate::ErrorKind::NoDevice) or
@@ -53,6 +53,17 @@ impl Device {
     /// [`HeapInUse`](crate::ErrorKind::HeapInUse) and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) too.
     pub fn open_with(ordinal: usize, options: OpenOptions) -> Result<Self> {
         driver::chosen().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
+    }
+
+    /// Waits for the card, frees all that gpumem holds there, and lets go of the context.
+    ///
+    /// Most programs never need this. A plugin does, before its host destroys an [adopted](Self::adopt) context.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) while it has an array, a stream, a module or another
+    /// handle. After any error it stays open.
+    pub fn close(self) -> Result<()> {
+        self.0.close().doing("closing a device")
     }
 
     /// The fixed facts about the card.
@@ -82,6 +93,14 @@ impl Device {
     /// Only [the general ones](crate#errors).
     pub fn memory_stats(&self) -> Result<MemoryStats> {
         self.0.memory_stats().doing("reading the memory statistics")
+    }
+
+    /// Every allocation that is alive, largest first, with its [label](crate::Array::with_label).
+    ///
+    /// # Errors
+    /// Only [the general ones](crate#errors).
+    pub fn live_allocations(&self) -> Result<Vec<LiveAllocation>> {
+        self.0.live_allocations().doing("listing the allocations")
     }
 
     /// Frees the memory of dropped arrays, and unloads dropped modules.

@@ -22,14 +22,24 @@
 //! | record work once, and let the GPU branch and loop | [`Graph`] |
 //! | get lists, trees and results of unknown size | [`collect`], [`heap`] |
 //! | process more data than the card holds | [`pipeline()`] |
+//! | share with another library or plugin | [`Slice::lend`], [`Array::from_raw`], [`Stream::adopt`], [`dlpack`], and `with_cudarc` |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sim` | the simulator |
+//! | `cudarc` | the module `with_cudarc` |
+//! | `half` | `f16` and `bf16` as elements |
+//! | `ndarray` | `as_ndarray` on host views |
 //!
 //! # Errors
 //!
 //! Beyond the errors that it lists, any call may fail with [`ErrorKind::Driver`], with
 //! [`ErrorKind::Fault`] once a kernel has faulted, with [`ErrorKind::WrongDevice`] if its arguments
-//! belong to different devices, with [`ErrorKind::Locked`] if a host view is in its way, and with
+//! belong to different devices, with [`ErrorKind::Locked`] if a host view or a loan is in its way, and with
 //! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Bad input is refused
 //! before any driver call, and changes no data.
 
@@ -38,9 +48,11 @@
 mod array;
 pub mod collect;
 mod device;
+pub mod dlpack;
 mod driver;
 mod graph;
 pub mod heap;
+mod interop;
 mod kernel;
 pub mod live;
 mod pipeline;
@@ -49,6 +61,8 @@ mod service;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod stream;
+#[cfg(feature = "cudarc")]
+pub mod with_cudarc;
 
 pub use array::{
     Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
@@ -59,11 +73,12 @@ pub use array::{
 pub use bytemuck;
 pub use device::{Device, OpenOptions};
 pub use gpumem_core::{
-    Advice, DeviceInfo, Dims, Error, ErrorKind, Location, MemoryKind, MemoryStats, MemoryUsage, OutOfBounds,
-    Result, Shape, Version,
+    Advice, DeviceInfo, Dims, Error, ErrorKind, LiveAllocation, Location, MemoryKind, MemoryStats,
+    MemoryUsage, OutOfBounds, Result, Shape, Version,
 };
 pub use gpumem_kernels::SAMPLE_PTX;
 pub use graph::{Graph, Recorder};
+pub use interop::{Loan, LoanMut};
 pub use kernel::{
     Arg, Args, Condition, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature,
 };

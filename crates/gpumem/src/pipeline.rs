@@ -176,6 +176,7 @@ impl<T: Element> PipelineInput<'_, T> {
             End::Rust(all) => to.copy_from_slice(stream, &all[range])?,
             End::Array(all) => {
                 let from = all.slice(range);
+                stream.0.device().check_same(&from.device().0)?;
                 if is_viewed_in_place(&from) {
                     from.host()?;
                 }
@@ -200,6 +201,7 @@ impl<T: Element> PipelineOutput<'_, T> {
             End::Rust(all) => from.copy_to_slice(&mut all[range]),
             End::Array(all) => {
                 let mut to = all.slice_mut(range);
+                stream.0.device().check_same(&to.device().0)?;
                 if is_viewed_in_place(&to) {
                     to.host_mut()?;
                 }

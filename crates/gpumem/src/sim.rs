@@ -21,6 +21,7 @@
 //! # Ok::<(), gpumem::Error>(())
 //! ```
 
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use gpumem_core::{Doing, Driver, ErrorKind, Result};
@@ -56,10 +57,26 @@ impl Simulator {
     /// # Errors
     /// As for [`Device::open_with`].
     pub fn open_with(&self, ordinal: usize, options: OpenOptions) -> Result<Device> {
+        self.driver().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
+    }
+
+    /// Like [`Device::adopt`], for one of its contexts.
+    ///
+    /// # Errors
+    /// The same.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn adopt(&self, context: *mut c_void, owner: impl Send + Sync + 'static) -> Result<Device> {
+        // SAFETY: the caller's promise.
+        unsafe { Device::adopt_through(self.driver(), context, owner) }
+    }
+
+    fn driver(&self) -> Result<&Driver> {
         if self.driver.get().is_none() {
-            let _ = self.driver.set(Driver::new(self.machine.table()).doing("opening a device")?);
+            let _ = self.driver.set(Driver::new(self.machine.table())?);
         }
-        options.open(self.driver.wait(), ordinal).doing("opening a device")
+        Ok(self.driver.wait())
     }
 
     /// Stops a stream behind what it has so far, until the result is dropped.

@@ -46,6 +46,23 @@ impl Api {
         &*self.table
     }
 
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.table, &other.table)
+    }
+
+    /// # Safety
+    /// The context is alive.
+    pub(crate) unsafe fn device_of(&self, context: CUcontext) -> Result<CUdevice> {
+        let mut device = 0;
+        // SAFETY: the caller's promise, and the pointers are valid.
+        unsafe {
+            cuda!(self, cuCtxPushCurrent_v2(context))?;
+            cuda!(self, cuCtxGetDevice(&mut device))
+                .and(cuda!(self, cuCtxPopCurrent_v2(&mut CUcontext::default())))?;
+        }
+        Ok(device)
+    }
+
     pub(crate) fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
         if result == CUDA_SUCCESS {
             Ok(())

@@ -1,4 +1,4 @@
-//! A device's primary context: making it current for a call, and keeping its first fault.
+//! A context: making it current for a call, and keeping its first fault.
 
 mod api;
 mod fault;
@@ -6,6 +6,7 @@ mod fork;
 mod info;
 mod occupants;
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
@@ -30,9 +31,12 @@ pub(crate) struct Context {
     pub(crate) watcher: Watcher,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
+    /// What keeps an adopted context alive. Without one it is a primary context that we retain.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl Context {
+    /// The primary one.
     pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
         let (mut count, mut device, mut raw) = (0, 0, CUcontext::default());
         // SAFETY: the pointer is valid.
@@ -47,18 +51,45 @@ impl Context {
         let info = DeviceInfo::query(api, device, ordinal)?;
         // SAFETY: the pointer is valid. `Drop` releases the context.
         unsafe { cuda!(api, cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
-        let mut context = Self {
+        Ok(Self::new(api, (raw, device), info, None))
+    }
+
+    /// # Safety
+    /// The context is alive until `owner` is dropped.
+    pub(crate) unsafe fn adopt(api: &Api, raw: CUcontext, owner: Box<dyn Any + Send + Sync>) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let device = unsafe { api.device_of(raw) }?;
+        Ok(Self::new(api, (raw, device), DeviceInfo::query(api, device, device as usize)?, Some(owner)))
+    }
+
+    fn new(
+        api: &Api,
+        (raw, device): (CUcontext, CUdevice),
+        info: DeviceInfo,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Self {
+        let (occupants, watcher) = (Occupants::new(info.multiprocessors), Watcher::new());
+        Self {
             api: api.clone(),
             raw,
             device,
-            occupants: Occupants::new(info.multiprocessors),
-            watcher: Watcher::new(),
             info,
             fault: OnceLock::new(),
+            occupants,
+            watcher,
             bounds_report: 0,
-        };
-        context.bounds_report = context.new_bounds_report()?;
-        Ok(context)
+            owner,
+        }
+    }
+
+    pub(crate) fn is_adopted(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// Makes it ready for modules.
+    pub(crate) fn furnished(mut self) -> Result<Self> {
+        self.bounds_report = self.new_bounds_report()?;
+        Ok(self)
     }
 
     fn new_bounds_report(&self) -> Result<CUdeviceptr> {
@@ -159,14 +190,16 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         if self.is_inherited() {
-            return;
+            return std::mem::forget(self.owner.take());
         }
         if let Some(report) = std::ptr::NonNull::new(std::mem::take(&mut self.bounds_report) as *mut _) {
             // SAFETY: every module holds the context, so none is left to write the report.
             self.clean_up(|current| unsafe { cuda!(current, cuMemFreeHost(report.as_ptr())) });
         }
-        // SAFETY: this undoes our one retain.
-        let _ = unsafe { self.table().cuDevicePrimaryCtxRelease_v2(self.device) };
+        if !self.is_adopted() {
+            // SAFETY: this undoes our one retain.
+            let _ = unsafe { self.table().cuDevicePrimaryCtxRelease_v2(self.device) };
+        }
     }
 }
 

@@ -11,4 +11,4 @@ mod step;
 
 pub use recording::Recording;
 pub use replay::Graph;
-pub use step::{ConditionId, Held, Reach};
+pub use step::{ConditionId, Reach};

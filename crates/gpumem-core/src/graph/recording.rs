@@ -1,6 +1,7 @@
 //! Checking steps and putting them aside.
 
-use super::step::{ConditionId, Held, Launch, Reach, Resource, Step};
+use super::step::{ConditionId, Launch, Reach, Resource, Step};
+use crate::buffer::Held;
 use crate::code::{Argument, Arguments, Fixed, KernelNode, Loaded, Shape};
 use crate::context::Occupancy;
 use crate::device::Device;

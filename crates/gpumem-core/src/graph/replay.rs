@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::build::{Builder, Contents};
 use super::recording::Recording;
-use super::step::{Held, Step};
-use crate::buffer::Buffer;
+use super::step::Step;
+use crate::buffer::{Buffer, Held};
 use crate::context::{Current, cuda};
 use crate::device::Device;
 use crate::error::Result;
@@ -80,7 +80,7 @@ impl Graph {
     /// No step reaches a live object.
     pub unsafe fn replay(&self, stream: &Stream) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.launch_on(&stream.timeline, &[]) }
+        unsafe { self.launch_on(&stream.open.timeline, &[]) }
     }
 
     /// Starts it on a stream of its own, as work under that name which may wait for the host.

@@ -4,23 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Held};
 use crate::code::KernelNode;
 use crate::context::Occupancy;
-use crate::memory::Region;
 use crate::module::Module;
 use crate::order::{Claim, Mode, WHOLE};
-
-/// Some bytes of a buffer, which this keeps alive without borrowing it, and how they are used.
-#[derive(Debug, Clone)]
-pub struct Held {
-    /// The buffer.
-    pub buffer: Arc<Buffer>,
-    /// Its bytes.
-    pub range: Range<usize>,
-    /// Their use.
-    pub mode: Mode,
-}
 
 /// What one argument lets a kernel in a graph use.
 #[derive(Debug)]
@@ -66,10 +54,6 @@ pub(super) enum Resource {
 }
 
 impl Held {
-    pub(super) fn region(&self) -> Region<'_> {
-        self.buffer.region().part(self.range.clone())
-    }
-
     pub(super) fn claim(&self) -> (Resource, Claim) {
         (Resource::of(&self.buffer), Claim { range: self.range.clone(), mode: self.mode })
     }

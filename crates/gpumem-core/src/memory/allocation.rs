@@ -5,14 +5,18 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use gpumem_sys::CUdeviceptr;
 
 use super::block::{Block, MemoryKind};
 use super::pool::Pool;
+use super::reaper::{Foreign, Reaper};
 use crate::context::Context;
-use crate::error::Result;
-use crate::order::{Access, Claim, HostLock, Mode, Timeline, Tracker, WHOLE};
+use crate::error::{Error, Result};
+use crate::order::{
+    Access, Claim, HostLock, Mode, OpenTimeline, Owner, Reservation, Timeline, Tracker, WHOLE,
+};
 use crate::wait::Patience;
 
 #[derive(Debug)]
@@ -27,6 +31,8 @@ pub(crate) struct Allocation {
 #[derive(Debug)]
 enum Home {
     Pool(Arc<Pool>),
+    /// Somebody else's. It is `None` only while it is dropped.
+    Foreign(Arc<Reaper>, Option<Box<Foreign>>),
     /// Not ours to free. The owner, if there is any memory, outlasts the operations on it.
     Elsewhere {
         _owner: Option<Arc<dyn Any + Send + Sync>>,
@@ -36,12 +42,33 @@ enum Home {
 
 impl Allocation {
     pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize) -> Self {
+        block.tracker.label.bytes.store(len, Ordering::Relaxed);
+        tracing::trace!(kind = ?pool.source.kind(), bytes = len, address = block.address, "allocating");
         Self {
             block: ManuallyDrop::new(block),
             len,
             kind: pool.source.kind(),
             home: Home::Pool(pool.clone()),
         }
+    }
+
+    pub(super) fn foreign(reaper: &Arc<Reaper>, foreign: Foreign, block: Block, kind: MemoryKind) -> Self {
+        let (len, home) = (block.capacity, Home::Foreign(reaper.clone(), Some(Box::new(foreign))));
+        block.tracker.label.bytes.store(len, Ordering::Relaxed);
+        tracing::trace!(?kind, bytes = len, address = block.address, "wrapping foreign memory");
+        Self { block: ManuallyDrop::new(Box::new(block)), len, kind, home }
+    }
+
+    /// The stream that foreign memory was wrapped with.
+    pub(crate) fn home_stream(&self) -> Option<&OpenTimeline> {
+        let Home::Foreign(_, foreign) = &self.home else { return None };
+        foreign.as_ref().map(|foreign| &foreign.stream)
+    }
+
+    /// The place of foreign memory's owner.
+    pub(crate) fn owner(&mut self) -> Option<&mut Option<Owner>> {
+        let Home::Foreign(_, foreign) = &mut self.home else { return None };
+        foreign.as_mut().map(|foreign| &mut foreign.owner)
     }
 
     pub(super) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
@@ -96,13 +123,26 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let foreign = if let Home::Foreign(_, foreign) = &mut self.home { foreign.take() } else { None };
         if self.block.tracker.context.is_inherited() {
-            return;
+            return std::mem::forget(foreign);
         }
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        if let Home::Pool(pool) = &self.home {
-            pool.retire(block, self.len);
+        let label = &block.tracker.label;
+        tracing::trace!(
+            bytes = self.len,
+            address = block.address,
+            label = label.name().as_deref(),
+            "retiring"
+        );
+        label.clear();
+        match (&self.home, foreign) {
+            (Home::Pool(pool), _) => pool.retire(block, self.len),
+            (Home::Foreign(reaper, _), Some(foreign)) if foreign.owner.is_some() => {
+                reaper.retire(*foreign, block)
+            }
+            _ => {}
         }
     }
 }
@@ -176,6 +216,25 @@ impl<'a> Region<'a> {
     #[inline]
     pub(crate) fn lock(self, mode: Mode, patience: Patience) -> Result<HostLock<'a>> {
         self.tracker().lock(self.claim(mode), patience)
+    }
+
+    pub(crate) fn reserve(self, mode: Mode) -> Result<Reservation> {
+        self.tracker().reserve(self.claim(mode))
+    }
+
+    /// Its allocation's label.
+    pub fn label(self) -> Option<Arc<str>> {
+        self.tracker().label.name()
+    }
+
+    /// Sets that.
+    pub fn set_label(self, label: &str) {
+        self.tracker().label.set_name(label);
+    }
+
+    /// Puts that on an error which has none.
+    pub fn blame(self, error: Error) -> Error {
+        self.tracker().blame(error)
     }
 
     pub(crate) fn is_constant(self) -> bool {

@@ -26,6 +26,16 @@ pub enum MemoryKind {
     Unified,
 }
 
+impl MemoryKind {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Mapped => "pinned host",
+            Self::Unified => "managed",
+        }
+    }
+}
+
 /// Dropping a block leaks it, which is safe whatever the GPU is doing. Its `Source` frees it.
 #[derive(Debug)]
 pub(super) struct Block {

@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
-use gpumem_sys::CUDA_ERROR_OUT_OF_MEMORY;
+use gpumem_sys::{CUDA_ERROR_OUT_OF_MEMORY, CUdevice};
 
 use super::allocation::Allocation;
 use super::block::{Block, MemoryKind};
 use super::cache::size_class;
+use super::census::{Census, LiveAllocation};
+use super::foreign::identify;
 use super::pool::{MemoryUsage, Pool};
+use super::reaper::{Foreign, Reaper};
 use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Gate, Timeline};
+use crate::order::{Claim, Gate, Mode, OpenTimeline, Timeline, WHOLE, submit};
 
 const MIB: usize = 1 << 20;
 
@@ -40,6 +43,8 @@ pub(crate) struct Heap {
     /// Apart from `mapped`, so that a user's limit cannot stop a copy.
     staging: Arc<Pool>,
     oversubscribe: AtomicBool,
+    census: Census,
+    reaper: Arc<Reaper>,
 }
 
 impl Heap {
@@ -52,12 +57,18 @@ impl Heap {
             unified: Pool::new(context, gate, managed, 256 * MIB),
             staging: Pool::new(context, gate, Source::Pinned, 512 * MIB),
             oversubscribe: false.into(),
+            census: Census::default(),
+            reaper: Reaper::new(gate),
         })
     }
 
     /// A new stream for work on this heap's memory.
     pub(crate) fn new_timeline(&self) -> Result<Arc<Timeline>> {
-        let timeline = Timeline::new(&self.context)?;
+        self.introduce(Timeline::new(&self.context)?)
+    }
+
+    /// The same for a stream that exists.
+    pub(crate) fn introduce(&self, timeline: Arc<Timeline>) -> Result<Arc<Timeline>> {
         self.device.source.introduce(&timeline).map(|()| timeline)
     }
 
@@ -91,6 +102,43 @@ impl Heap {
             self.grow(pool, bytes, || source::register(&self.context, &pool.gate, vec))
                 .inspect(|_| reservation.keep())
         })
+    }
+
+    /// Tracks somebody else's memory, which is ready in that stream's order. It has no owner yet.
+    ///
+    /// # Safety
+    /// It is alive, and nobody else uses it, until the owner that it is then given is dropped.
+    pub(crate) unsafe fn wrap(
+        &self,
+        stream: &OpenTimeline,
+        kind: MemoryKind,
+        address: u64,
+        bytes: usize,
+    ) -> Result<Allocation> {
+        let kind = self.pool(kind).source.kind();
+        let block = identify(&self.context, kind, address, bytes)?;
+        self.reaper.start()?;
+        submit(
+            &stream.timeline,
+            &mut [block.tracker.access(Claim { range: WHOLE, mode: Mode::Write })],
+            |_, _| Ok(()),
+        )?;
+        self.census.add(&block, kind);
+        Ok(Allocation::foreign(&self.reaper, Foreign { owner: None, stream: stream.clone() }, block, kind))
+    }
+
+    /// Waits until the owners of dropped foreign memory have been dropped too.
+    pub(crate) fn finish_releases(&self) {
+        self.reaper.finish();
+    }
+
+    /// Lets another card reach the memory from our pool.
+    pub(crate) fn share_with(&self, guest: CUdevice) -> Result<()> {
+        self.device.source.share_with(guest)
+    }
+
+    pub(crate) fn live_allocations(&self) -> Vec<LiveAllocation> {
+        self.census.report()
     }
 
     /// Takes `bytes` from a block of at least `room`.
@@ -148,7 +196,7 @@ impl Heap {
             }
             outcome => outcome.map(Box::new),
         };
-        match attempt() {
+        let block = match attempt() {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -159,7 +207,12 @@ impl Heap {
                 attempt()
             }
             outcome => outcome,
+        }?;
+        tracing::debug!(kind = ?pool.source.kind(), bytes = block.capacity, address = block.address, "new block from the driver");
+        if !std::ptr::eq(pool, &*self.staging) {
+            self.census.add(&block, pool.source.kind());
         }
+        Ok(block)
     }
 
     /// Managed memory takes nothing from the card until it is touched, and the driver does not say

@@ -75,6 +75,7 @@ impl Source {
     /// It came from this source or from [`register`], and all its operations have finished.
     pub(super) unsafe fn release(&self, block: Block) -> Result<()> {
         let current = block.tracker.context.enter()?;
+        tracing::debug!(kind = ?self.kind(), bytes = block.capacity, address = block.address, "freeing a block");
         let host = block.host.map_or(std::ptr::null_mut(), |host| host.as_ptr().cast());
         // SAFETY: the caller's promise. A registered block's owner is dropped only once it is unpinned.
         unsafe {
@@ -102,6 +103,18 @@ impl Source {
             cuda!(current, cuEventRecord(event.raw, pool.timeline.raw))?;
             cuda!(current, cuStreamWaitEvent(new.raw, event.raw, 0))
         }
+    }
+
+    /// Memory from a pool ignores the peer access of contexts.
+    pub(super) fn share_with(&self, guest: CUdevice) -> Result<()> {
+        let Self::Pooled(pool) = self else { return Ok(()) };
+        let location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: guest };
+        let (current, access) = (
+            pool.timeline.context.enter()?,
+            CUmemAccessDesc { location, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE },
+        );
+        // SAFETY: we own the pool, and the pointer is valid.
+        unsafe { cuda!(current, cuMemPoolSetAccess(pool.raw, &access, 1)) }
     }
 
     /// Learns, without waiting, whether every allocation so far has happened. Once a free is queued

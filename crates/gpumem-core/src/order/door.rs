@@ -8,7 +8,7 @@ use super::points::Points;
 use super::timeline::Timeline;
 use super::tracker::{Access, State};
 use crate::context::Current;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// More than a launch has arguments. Beyond this many, trackers are not locked by recursion.
 const MANY: usize = 64;
@@ -21,11 +21,21 @@ const MANY: usize = 64;
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,
     accesses: &mut [Access],
-    mut enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
+    enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
 ) -> Result<u64> {
     for access in &*accesses {
         access.check_device(timeline)?;
     }
+    submit_across(timeline, accesses, enqueue)
+}
+
+/// The same for a call that can reach the memory of other contexts.
+#[inline]
+pub(crate) fn submit_across(
+    timeline: &Arc<Timeline>,
+    accesses: &mut [Access],
+    mut enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
+) -> Result<u64> {
     let current = &timeline.context.enter()?;
     let enqueue = &mut || enqueue(current, timeline.raw);
     if !accesses.is_sorted_by_key(|access| access.footprint.tracker) {
@@ -59,7 +69,7 @@ impl Operation<'_> {
         let (own, rest) = unlocked.split_at(count);
         let mut state = first.tracker.state.lock();
         self.check(own, &mut state)?;
-        let number = self.pass(rest)?;
+        let number = self.pass(rest).map_err(|error| blame(error, own, &mut state))?;
         self.record(own, &mut state, number);
         Ok(number)
     }
@@ -95,5 +105,18 @@ impl Operation<'_> {
         for access in own {
             state.uses.record(&access.footprint.claim, self.timeline, number);
         }
+    }
+}
+
+/// Names these accesses' array, if a kernel that waits for the host has it and the error is about that.
+#[cold]
+fn blame(error: Error, own: &[Access], state: &mut State) -> Error {
+    let mut earlier = Points::default();
+    own.iter().for_each(|access| state.uses.find_conflicts(&access.footprint.claim, None, &mut earlier));
+    let is_taken = earlier.0.iter().any(|point| point.timeline.is_for_a_waiter());
+    if is_taken && matches!(error.kind(), ErrorKind::Busy { .. }) {
+        own[0].tracker.blame(error)
+    } else {
+        error
     }
 }

@@ -25,7 +25,10 @@ impl Gate {
     /// The same for a call that can be left until another time.
     pub(crate) fn stop_or_put_off(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         match self.stop(call) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(()),
+            Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => {
+                tracing::debug!(because = %error.kind(), "putting off a call that waits for every kernel");
+                Ok(())
+            }
             outcome => outcome,
         }
     }

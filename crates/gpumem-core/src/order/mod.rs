@@ -13,11 +13,13 @@
 //! wait for the GPU under either, but the driver does when a stream is full: see `Patience::lock`.
 
 mod access;
+mod adopted;
 mod door;
 mod event;
 mod gate;
 #[cfg(test)]
 mod interleavings;
+mod label;
 mod points;
 mod timeline;
 mod tracker;
@@ -25,8 +27,11 @@ mod uses;
 
 pub use access::Mode;
 pub(crate) use access::{Claim, WHOLE};
-pub(crate) use door::submit;
+pub(crate) use adopted::OpenTimeline;
+pub use adopted::Owner;
+pub(crate) use door::{submit, submit_across};
 pub(crate) use event::Event;
 pub(crate) use gate::Gate;
+pub(crate) use label::Label;
 pub(crate) use timeline::{Point, Timeline};
-pub(crate) use tracker::{Access, HostLock, Tracker};
+pub(crate) use tracker::{Access, HostLock, Reservation, Tracker};

@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use gpumem_sys::*;
+use smallvec::SmallVec;
 
 use super::access::Footprint;
 use super::event::{Event, confirmed};
@@ -33,6 +34,8 @@ pub(crate) struct Timeline {
     id: u64,
     pub(crate) context: Arc<Context>,
     pub(crate) raw: CUstream,
+    /// Whether the stream is somebody else's, who may add to it or destroy it. Its events are never late.
+    is_adopted: bool,
     /// The last operation known to be complete.
     completed: AtomicU64,
     /// The [`digest`] of `Queue::last`. Only a hint, which spares most operations a second lock.
@@ -73,21 +76,31 @@ pub(crate) struct Point {
 
 impl Timeline {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (current, mut raw) = (context.enter()?, CUstream::default());
         // SAFETY: the pointer is valid.
         unsafe { cuda!(current, cuStreamCreate(&mut raw, CU_STREAM_NON_BLOCKING)) }?;
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Ok(Arc::new(Self {
-            id,
+        Ok(Self::over(context, raw, false))
+    }
+
+    /// # Safety
+    /// The stream is that context's, runs its work in one order, and is alive whenever it is submitted to.
+    pub(crate) unsafe fn adopt(context: &Arc<Context>, raw: CUstream) -> Arc<Self> {
+        Self::over(context, raw, true)
+    }
+
+    fn over(context: &Arc<Context>, raw: CUstream, is_adopted: bool) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             context: context.clone(),
             raw,
+            is_adopted,
             completed: 0.into(),
             last_digest: 0.into(),
             queue: Mutex::default(),
             waiter: OnceLock::new(),
             is_released: false.into(),
-        }))
+        })
     }
 
     /// Whether the operation is known to be complete, without asking the driver.
@@ -99,6 +112,10 @@ impl Timeline {
     /// Dedicates a new timeline to a kernel that may wait for the host.
     pub(crate) fn reserve_for_waiter(&self, kernel: &str) {
         self.waiter.get_or_init(|| kernel.into());
+    }
+
+    pub(super) fn is_for_a_waiter(&self) -> bool {
+        self.waiter.get().is_some()
     }
 
     pub(crate) fn release(&self) {
@@ -116,8 +133,17 @@ impl Timeline {
     /// Waits for every operation submitted so far.
     pub(crate) fn wait_for_all(&self, patience: Patience) -> Result<()> {
         self.context.check_usable()?;
-        let last = patience.lock(&self.queue)?.submitted;
+        let last = self.count_all(&mut *patience.lock(&self.queue)?);
         self.wait_for(last, patience)
+    }
+
+    /// The last operation's number. What others have added to an adopted stream counts as one more.
+    fn count_all(&self, queue: &mut Queue) -> u64 {
+        if self.is_adopted {
+            queue.last.clear();
+            queue.submitted += 1;
+        }
+        queue.submitted
     }
 
     /// Whether every operation submitted so far has finished.
@@ -145,6 +171,9 @@ impl Timeline {
         }
         let Some(mark) = self.mark_for(number, &current, patience)? else { return Ok(()) };
         let is_done = || self.observe(&mark, &current);
+        if !matches!(patience, Patience::Poll) {
+            tracing::trace!(stream = ?self.raw.0, operation = number, "waiting for the GPU");
+        }
         if !matches!(patience, Patience::Forever) || self.waiter.get().is_some() {
             return patience.wait(is_done);
         }
@@ -161,8 +190,14 @@ impl Timeline {
     /// The last operation's number. It gets an event, so that later work cannot delay it.
     pub(super) fn mark_last(&self) -> Result<u64> {
         let current = self.context.enter()?;
-        let number = self.queue.lock().submitted;
+        let number = self.count_all(&mut self.queue.lock());
         self.mark_for(number, &current, Patience::Forever).map(|_| number)
+    }
+
+    /// Makes sure that nothing submitted so far needs the stream again.
+    pub(super) fn close_last(&self) -> Result<()> {
+        let mut queue = self.queue.lock();
+        if self.last_is_open(&queue) { self.mark_tail(&mut queue, &self.context.enter()?) } else { Ok(()) }
     }
 
     /// Asks the stream itself about an operation that has no event yet. A new event takes a moment
@@ -260,11 +295,10 @@ impl Timeline {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<u64> {
         let mut queue = self.queue.lock();
-        let waits = if earlier.is_empty() {
-            Vec::new()
-        } else {
-            Queue::marks_to_follow(&mut queue, earlier, current)?
-        };
+        let mut waits = SmallVec::new();
+        if !earlier.is_empty() {
+            Queue::marks_to_follow(&mut queue, earlier, &mut waits)?;
+        }
         // The mark goes before the waits, or it would stand for other streams' work too.
         if self.last_is_open(&queue) && !queue.last_is_covered_by(uses) {
             self.mark_tail(&mut queue, current)?;
@@ -279,6 +313,10 @@ impl Timeline {
         queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
         self.last_digest.store(digest(uses), Ordering::Relaxed);
         queue.submitted += 1;
+        if self.is_adopted {
+            // The operation is queued, and must be recorded. If this fails, its event is only late.
+            _ = self.mark_tail(&mut queue, current);
+        }
         Ok(queue.submitted)
     }
 
@@ -310,8 +348,10 @@ impl Occupant for Timeline {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
-        // SAFETY: we own the stream. If it has work left, the driver frees it later without waiting.
-        self.context.clean_up(|current| unsafe { cuda!(current, cuStreamDestroy_v2(self.raw)) });
+        if !self.is_adopted {
+            // SAFETY: we own the stream. If it has work left, the driver frees it later without waiting.
+            self.context.clean_up(|current| unsafe { cuda!(current, cuStreamDestroy_v2(self.raw)) });
+        }
     }
 }
 
@@ -328,19 +368,19 @@ impl Queue {
     fn marks_to_follow(
         queue: &mut MutexGuard<Self>,
         earlier: &[Point],
-        current: &Current,
-    ) -> Result<Vec<(u64, Mark)>> {
-        let mut marks = Vec::new();
+        marks: &mut SmallVec<[(u64, Mark); 8]>,
+    ) -> Result<()> {
         for point in earlier {
             if !queue.has_waited_for(point) {
                 let mark = MutexGuard::unlocked(queue, || {
                     point.timeline.check_can_be_awaited()?;
-                    point.timeline.mark_for(point.number, current, Patience::Forever)
+                    // After a copy between devices, it can be in another context.
+                    point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Patience::Forever)
                 })?;
                 marks.extend(mark.map(|mark| (point.timeline.id, mark)));
             }
         }
-        Ok(marks)
+        Ok(())
     }
 
     fn has_waited_for(&self, point: &Point) -> bool {

@@ -1,7 +1,7 @@
 //! Everything that is using one allocation: operations on the GPU, and views on the host.
 //!
 //! Invariant: no host lock conflicts with another lock, or with an unfinished operation other than
-//! its holder's own. Both are recorded here and not in a guard, so forgetting a guard only keeps its
+//! its holder's own. A reservation is a lock that does not wait for the operations. All are recorded here and not in a guard, so forgetting a guard only keeps its
 //! range locked.
 //!
 //! A lock is a flag, which its holder clears without the mutex, so that dropping cannot block. On a
@@ -12,9 +12,10 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::access::{Claim, Footprint, Mode, WHOLE};
+use super::label::Label;
 use super::points::Points;
 use super::timeline::Timeline;
 use super::uses::Uses;
@@ -26,11 +27,14 @@ use crate::wait::Patience;
 /// [`FREE`], or the holder's [`Mode`].
 type Flag = AtomicU8;
 const FREE: u8 = 0;
+/// Unlike a wait for ever, one with a deadline does not give up on a crowded card.
+const AGES: Duration = Duration::from_secs(1 << 32);
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
     id: u64,
     pub(crate) context: Arc<Context>,
+    pub(crate) label: Arc<Label>,
     pub(super) state: Mutex<State>,
     /// Set only while `state` has nothing in it, and changed only under its mutex.
     quiet: AtomicBool,
@@ -43,7 +47,8 @@ pub(crate) struct Tracker {
 pub(super) struct State {
     pub(super) uses: Uses,
     other_locks: Vec<(Arc<Flag>, Claim)>,
-    /// Why the contents are not what the user wrote.
+    spare_flags: Vec<Arc<Flag>>,
+    /// Why the contents cannot be used any more.
     lost: Option<Error>,
 }
 
@@ -64,6 +69,10 @@ pub(crate) struct HostLock<'a> {
     own_flag: Option<Arc<Flag>>,
 }
 
+/// A range that nobody may start using until this is dropped. What was using it may still be.
+#[derive(Debug)]
+pub(crate) struct Reservation(Arc<Flag>);
+
 fn new_id() -> u64 {
     static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
@@ -75,6 +84,7 @@ impl Tracker {
             id: new_id(),
             birth: Points::default(),
             context: context.clone(),
+            label: Arc::default(),
             state: Mutex::default(),
             quiet: true.into(),
             whole_lock: FREE.into(),
@@ -116,7 +126,7 @@ impl Tracker {
         loop {
             match self.lock_if_clear(claim.clone(), patience)? {
                 Break(lock) => return Ok(lock),
-                Continue(earlier) => earlier.wait(patience)?,
+                Continue(earlier) => earlier.wait(patience).map_err(|error| self.blame(error))?,
             }
         }
     }
@@ -126,7 +136,7 @@ impl Tracker {
         loop {
             match self.lock_if_clear(claim.clone(), Patience::Forever)? {
                 Break(lock) => return Ok(lock),
-                Continue(earlier) => earlier.wait_async().await?,
+                Continue(earlier) => earlier.wait_async().await.map_err(|error| self.blame(error))?,
             }
         }
     }
@@ -141,14 +151,25 @@ impl Tracker {
         if !earlier.0.is_empty() {
             return Ok(Continue(earlier));
         }
-        state.other_locks.retain(|(flag, _)| flag.load(Acquire) != FREE);
+        state.forget_released();
         if let Some(lock) = self.take_whole_lock(&claim) {
             self.quiet.store(state.uses.is_empty() && state.other_locks.is_empty(), Release);
             return Ok(Break(lock));
         }
-        let flag = Arc::new(Flag::new(claim.mode as u8));
-        state.other_locks.push((flag.clone(), claim));
-        Ok(Break(HostLock { tracker: self, own_flag: Some(flag) }))
+        Ok(Break(HostLock { tracker: self, own_flag: Some(state.add_lock(claim)) }))
+    }
+
+    pub(crate) fn reserve(&self, claim: Claim) -> Result<Reservation> {
+        let mut state = self.state.lock();
+        self.admit(&state, &claim, None)?;
+        state.forget_released();
+        Ok(Reservation(state.add_lock(claim)))
+    }
+
+    /// Puts its label on an error.
+    #[cold]
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        if self.context.is_inherited() { error } else { error.about(self.label.name()) }
     }
 
     /// Whether, as far as is known without the driver, only `follower` has unfinished operations here.
@@ -160,6 +181,14 @@ impl Tracker {
     pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
         let all = self.state.lock().uses.unfinished();
         all.wait(patience)
+    }
+
+    /// The same, even for a kernel that may be waiting for the host. None of them can be repeated afterwards.
+    pub(crate) fn wait_regardless(&self) -> Result<()> {
+        let all = self.state.lock().uses.unfinished();
+        all.0.iter().try_for_each(|point| {
+            point.timeline.wait_for(point.number, Patience::Until(Instant::now() + AGES))
+        })
     }
 
     /// Whether every operation has finished, for a wait that began at `since`.
@@ -183,11 +212,11 @@ impl Tracker {
         self.context.check_usable().and_then(|()| self.birth.wait(Patience::Forever))
     }
 
-    /// Makes every later use fail, because the contents are wrong.
-    pub(crate) fn mark_lost(&self, cause: Error) {
+    /// Makes every later use fail.
+    pub(crate) fn mark_lost(&self, cause: ErrorKind) {
         let mut state = self.state.lock();
         self.quiet.store(false, SeqCst);
-        state.lost.get_or_insert(cause);
+        state.lost.get_or_insert(cause.into());
     }
 
     /// Prepares for a new owner. Unfinished operations stay; locks of forgotten guards go.
@@ -207,12 +236,12 @@ impl Tracker {
         if self.whole_lock.load(SeqCst) == FREE && state.other_locks.is_empty() && state.lost.is_none() {
             return Ok(());
         }
-        self.admit_beside_others(state, claim, holder)
+        self.admit_beside_others(state, claim, holder).map_err(|error| self.blame(error))
     }
 
     fn admit_beside_others(&self, state: &State, claim: &Claim, holder: Option<&Flag>) -> Result<()> {
         if let Some(cause) = &state.lost {
-            return Err(ErrorKind::WriteBackFailed { cause: cause.clone() }.into());
+            return Err(cause.clone());
         }
         let others = state.other_locks.iter().map(|(flag, lock)| (&**flag, lock.range.clone()));
         for (flag, range) in others.chain([(&self.whole_lock, WHOLE)]) {
@@ -229,19 +258,38 @@ impl Tracker {
     }
 }
 
+impl State {
+    fn forget_released(&mut self) {
+        let released = self.other_locks.extract_if(.., |(flag, _)| flag.load(Acquire) == FREE);
+        self.spare_flags.extend(released.map(|(flag, _)| flag));
+    }
+
+    fn add_lock(&mut self, claim: Claim) -> Arc<Flag> {
+        let flag = self.spare_flags.pop().unwrap_or_else(|| Arc::new(Flag::new(FREE)));
+        flag.store(claim.mode as u8, Relaxed);
+        self.other_locks.push((flag.clone(), claim));
+        flag
+    }
+}
+
 impl<'a> Access<'a> {
     #[inline]
     pub(crate) fn check_device(&self, timeline: &Timeline) -> Result<()> {
-        timeline.context.check_same(&self.tracker.context)
+        timeline.context.check_same(&self.tracker.context).map_err(|error| self.tracker.blame(error))
     }
 
     /// Makes this the own use of that lock's holder.
     pub(crate) fn under(self, lock: Option<&'a HostLock>) -> Self {
-        Self {
-            holder: lock.map(HostLock::flag),
-            footprint: Footprint { is_held: lock.is_some(), ..self.footprint },
-            ..self
-        }
+        self.held_by(lock.map(HostLock::flag))
+    }
+
+    /// The same for a reservation.
+    pub(crate) fn reserved_by(self, reservation: &'a Reservation) -> Self {
+        self.held_by(Some(&reservation.0))
+    }
+
+    fn held_by(self, holder: Option<&'a Flag>) -> Self {
+        Self { holder, footprint: Footprint { is_held: holder.is_some(), ..self.footprint }, ..self }
     }
 
     #[inline]
@@ -268,5 +316,11 @@ impl Drop for HostLock<'_> {
     #[inline]
     fn drop(&mut self) {
         self.flag().store(FREE, Release);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.store(FREE, Release);
     }
 }

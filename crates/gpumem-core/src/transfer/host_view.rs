@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::{Transfers, copy, workers};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::memory::{Allocation, Region};
 use crate::order::{HostLock, Mode, Point};
 use crate::wait::Patience;
@@ -148,7 +148,7 @@ impl<'a> HostBytes<'a> {
             && !original.tracker().context.is_inherited()
         {
             tracing::error!(%error, "a host view could not be written back");
-            original.tracker().mark_lost(error);
+            original.tracker().mark_lost(ErrorKind::WriteBackFailed { cause: error });
         }
     }
 }

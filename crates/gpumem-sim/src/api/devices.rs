@@ -1,4 +1,4 @@
-//! The driver, its devices and their primary contexts.
+//! The driver, its devices and their contexts.
 
 use std::ffi::c_char;
 
@@ -7,6 +7,7 @@ use gpumem_sys::*;
 use super::call::{Call, Outcome};
 use super::pointers::{Pointer, opaque};
 use crate::finding::FindingKind;
+use crate::model::Device;
 
 pub(super) const MULTIPROCESSORS: usize = 4;
 pub(super) const THREADS_PER_MULTIPROCESSOR: usize = 1024;
@@ -16,10 +17,10 @@ pub(super) const MAX_SHARED_BYTES: usize = 64 << 10;
 const DEFAULT_LOCAL_BYTES: usize = 1024;
 
 impl Call<'_> {
-    fn device(&self, device: CUdevice) -> Outcome<usize> {
+    pub(super) fn device(&self, device: CUdevice) -> Outcome<usize> {
         usize::try_from(device)
             .ok()
-            .filter(|&device| device < self.machine.devices.len())
+            .filter(|&device| device < self.machine.profile.devices)
             .ok_or(CUDA_ERROR_INVALID_DEVICE)
     }
 
@@ -33,7 +34,7 @@ impl Call<'_> {
     }
 
     pub(super) fn cuDeviceGetCount(&mut self, count: Pointer<i32>) -> Outcome {
-        count.set(self.machine.devices.len() as i32)
+        count.set(self.machine.profile.devices as i32)
     }
 
     pub(super) fn cuDeviceGet(&mut self, device: Pointer<CUdevice>, ordinal: i32) -> Outcome {
@@ -109,7 +110,37 @@ impl Call<'_> {
         context.set(CUcontext(opaque(self.context_stack().last().map_or(0, |&device| device as u64 + 1))))
     }
 
+    /// It is a device of its own in all but its card's number.
+    pub(super) fn cuCtxCreate_v2(
+        &mut self,
+        context: Pointer<CUcontext>,
+        _flags: u32,
+        device: CUdevice,
+    ) -> Outcome {
+        let card = self.device(device)?;
+        self.machine.devices.push(Device { card, retained: 1, ..Device::default() });
+        let handle = self.machine.devices.len() as u64;
+        context.set(CUcontext(opaque(handle))).and_then(|()| self.cuCtxPushCurrent_v2(handle))
+    }
+
+    pub(super) fn cuCtxDestroy_v2(&mut self, context: u64) -> Outcome {
+        let device = self.context(context)?;
+        self.machine.devices[device].retained = 0;
+        self.context_stack().pop_if(|top| *top == device);
+        Ok(())
+    }
+
+    pub(super) fn cuCtxGetDevice(&mut self, device: Pointer<CUdevice>) -> Outcome {
+        let current = self.current()?;
+        device.set(self.machine.devices[current].card as CUdevice)
+    }
+
     pub(super) fn cuCtxPushCurrent_v2(&mut self, context: u64) -> Outcome {
+        self.context(context).map(|device| self.context_stack().push(device))
+    }
+
+    /// The device of a context that is alive.
+    pub(super) fn context(&mut self, context: u64) -> Outcome<usize> {
         let device = (context as usize).wrapping_sub(1);
         if self.machine.devices.get(device).is_none_or(|device| device.retained == 0) {
             return self.refuse(
@@ -118,8 +149,7 @@ impl Call<'_> {
                 "was given a context that is not alive",
             );
         }
-        self.context_stack().push(device);
-        Ok(())
+        Ok(device)
     }
 
     pub(super) fn cuCtxPopCurrent_v2(&mut self, context: Pointer<CUcontext>) -> Outcome {

@@ -74,7 +74,7 @@ impl Call<'_> {
     }
 
     /// The device address of a host address, if any of these bytes are pinned.
-    fn pinned_at(&self, host: u64, bytes: usize) -> Option<u64> {
+    pub(super) fn pinned_at(&self, host: u64, bytes: usize) -> Option<u64> {
         let mut pinned = self
             .machine
             .memory
@@ -119,7 +119,7 @@ impl Call<'_> {
         address.set(self.pinned_at(pointer.raw() as u64, 1).ok_or(CUDA_ERROR_INVALID_VALUE)?)
     }
 
-    fn own_pool(&mut self, pool: Handle) -> Outcome<&mut Pool> {
+    pub(super) fn own_pool(&mut self, pool: Handle) -> Outcome<&mut Pool> {
         self.own("a pool", self.machine.pools.get(&pool).map(|pool| pool.device))?;
         Ok(checked(&mut self.machine.pools, pool))
     }

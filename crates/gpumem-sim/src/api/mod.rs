@@ -7,6 +7,7 @@ mod devices;
 mod graphs;
 mod memory;
 mod modules;
+mod peers;
 mod pointers;
 mod streams;
 mod table;

@@ -27,6 +27,13 @@ impl Call<'_> {
         Ok(())
     }
 
+    pub(super) fn cuStreamGetCtx(&mut self, stream: Handle, context: Pointer<CUcontext>) -> Outcome {
+        match self.machine.streams.get(&stream).filter(|stream| !stream.is_destroyed) {
+            Some(stream) => context.set(CUcontext(opaque(stream.device as u64 + 1))),
+            None => self.own_stream(stream).map(drop),
+        }
+    }
+
     pub(super) fn cuStreamQuery(&mut self, stream: Handle) -> Outcome {
         self.learn_of_stream(stream, false)
     }

@@ -84,7 +84,9 @@ macro_rules! implement {
             }
 
             fn explain_fault(&self, device: CUdevice) -> Option<String> {
-                Some(self.shared.machine.lock().devices.get(device as usize)?.fault.as_ref()?.1.clone())
+                let machine = self.shared.machine.lock();
+                let mut contexts = machine.devices.iter().filter(|context| context.card == device as usize);
+                contexts.find_map(|context| Some(context.fault.as_ref()?.1.clone()))
             }
 
             $($(

@@ -13,6 +13,10 @@ impl Call<'_> {
     /// The kind of the allocation that holds these bytes.
     fn kind_of(&mut self, address: u64, bytes: usize) -> Outcome<Kind> {
         let device = self.current()?;
+        self.kind_on(Some(device), address, bytes)
+    }
+
+    fn kind_on(&mut self, device: Option<usize>, address: u64, bytes: usize) -> Outcome<Kind> {
         match self.machine.memory.find(device, address, bytes).map(|allocation| allocation.kind.clone()) {
             // As on a card, only kernels can reach the heap.
             Ok(Kind::Heap) => Err(CUDA_ERROR_INVALID_VALUE),
@@ -30,7 +34,7 @@ impl Call<'_> {
         }
         Ok((
             End::Allocated(address),
-            matches!(self.kind_of(address, bytes)?, Kind::Pinned | Kind::Registered),
+            matches!(self.kind_on(None, address, bytes)?, Kind::Pinned | Kind::Registered),
         ))
     }
 

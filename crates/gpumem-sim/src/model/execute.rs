@@ -154,16 +154,17 @@ impl Machine {
             End::Pageable(address) => return Ok(address as *mut u8),
             End::Allocated(address) => address,
         };
-        let pointer =
-            self.memory.find(device, address, bytes).map(|allocation| allocation.pointer(address)).map_err(
-                |why| {
-                    (
-                        CUDA_ERROR_ILLEGAL_ADDRESS,
-                        Some(FindingKind::BadAccess),
-                        format!("{} {} {why}", operation.name, manner.verb()),
-                    )
-                },
-            )?;
+        let pointer = self
+            .memory
+            .find((!matches!(operation.work, Work::Copy { .. })).then_some(device), address, bytes)
+            .map(|allocation| allocation.pointer(address))
+            .map_err(|why| {
+                (
+                    CUDA_ERROR_ILLEGAL_ADDRESS,
+                    Some(FindingKind::BadAccess),
+                    format!("{} {} {why}", operation.name, manner.verb()),
+                )
+            })?;
         self.note(operation, manner, std::slice::from_ref(&(address..address + bytes as u64)))
             .map(|()| pointer)
     }

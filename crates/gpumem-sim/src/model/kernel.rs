@@ -113,7 +113,7 @@ impl KernelBus<'_> {
     ) -> Result<(*mut u8, bool), Fault> {
         let manner = Manner { writes, strong };
         let fault = |kind, what: String| Fault { kind, message: format!("it {} {what}", manner.verb()) };
-        let allocation = self.around.memory.find(self.around.device, address, len);
+        let allocation = self.around.memory.find(Some(self.around.device), address, len);
         let allocation = allocation.map_err(|why| fault(FaultKind::IllegalAddress, why))?;
         let place = || format!("{len} bytes at offset {} of {allocation}", address - allocation.start);
         if !address.is_multiple_of(len as u64) {

@@ -47,8 +47,10 @@ pub(crate) struct Machine {
     pub(super) is_switched_off: bool,
 }
 
+/// A context. The cards' primary ones come first.
 #[derive(Default)]
 pub(crate) struct Device {
+    pub(crate) card: usize,
     pub(crate) retained: usize,
     /// The result of every later call, and our explanation.
     pub(crate) fault: Option<(CUresult, String)>,
@@ -105,7 +107,7 @@ impl Machine {
         Self {
             rng: Rng::with_seed(profile.seed),
             is_initialised: false,
-            devices: (0..profile.devices).map(|_| Device::default()).collect(),
+            devices: (0..profile.devices).map(|card| Device { card, ..Device::default() }).collect(),
             profile,
             contexts: HashMap::new(),
             memory: Memory::default(),

@@ -140,7 +140,13 @@ impl Memory {
     }
 
     /// The allocation that holds these bytes, or the end of a sentence that says why none does.
-    pub(crate) fn find(&self, device: usize, address: u64, len: usize) -> Result<&Allocation, String> {
+    /// With no device it may be on any, as it may for a copy.
+    pub(crate) fn find(
+        &self,
+        device: Option<usize>,
+        address: u64,
+        len: usize,
+    ) -> Result<&Allocation, String> {
         let Some(allocation) = self.near(address) else {
             return Err(format!("{len} bytes at {address:#x}, which is in no allocation"));
         };
@@ -149,7 +155,7 @@ impl Memory {
             "after it was freed"
         } else if offset < 0 || (offset as usize).saturating_add(len) > allocation.len {
             "out of its bounds"
-        } else if allocation.device != device && !allocation.is_host_visible() {
+        } else if device.is_some_and(|device| device != allocation.device) && !allocation.is_host_visible() {
             "from another device"
         } else {
             return Ok(allocation);

@@ -60,6 +60,25 @@ macro_rules! with_constants {
                 CU_MEM_ADVISE_SET_ACCESSED_BY = 5,
                 CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6,
             }
+            CUpointer_attribute_enum since 10 {
+                CU_POINTER_ATTRIBUTE_CONTEXT = 1,
+                CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+                CU_POINTER_ATTRIBUTE_DEVICE_POINTER = 3,
+                CU_POINTER_ATTRIBUTE_HOST_POINTER = 4,
+                CU_POINTER_ATTRIBUTE_IS_MANAGED = 8,
+                CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
+            }
+            CUpointer_attribute_enum since 12 {
+                CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
+                CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
+            }
+            CUmemorytype_enum since 10 {
+                CU_MEMORYTYPE_HOST = 1,
+                CU_MEMORYTYPE_DEVICE = 2,
+            }
+            CUmemAccess_flags_enum since 12 {
+                CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
+            }
             CUjit_option_enum since 10 {
                 CU_JIT_ERROR_LOG_BUFFER = 5,
                 CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,

@@ -21,6 +21,9 @@ macro_rules! with_entry_points {
                 10 cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
                 12 cuDevicePrimaryCtxRelease_v2(device: CUdevice);
 
+                10 cuCtxCreate_v2(context: *mut CUcontext, flags: c_uint, device: CUdevice);
+                10 cuCtxDestroy_v2(context: CUcontext);
+                10 cuCtxGetDevice(device: *mut CUdevice);
                 10 cuCtxGetCurrent(context: *mut CUcontext);
                 10 cuCtxPushCurrent_v2(context: CUcontext);
                 10 cuCtxPopCurrent_v2(context: *mut CUcontext);
@@ -30,6 +33,7 @@ macro_rules! with_entry_points {
 
                 10 cuStreamCreate(stream: *mut CUstream, flags: c_uint);
                 10 cuStreamDestroy_v2(stream: CUstream);
+                10 cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
                 10 cuStreamQuery(stream: CUstream);
                 10 cuStreamSynchronize(stream: CUstream);
                 10 cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
@@ -67,6 +71,12 @@ macro_rules! with_entry_points {
                 10 cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
                 10 cuMemsetD16Async(to: CUdeviceptr, value: u16, count: usize, stream: CUstream);
                 10 cuMemsetD32Async(to: CUdeviceptr, value: u32, count: usize, stream: CUstream);
+
+                10 cuPointerGetAttributes(count: c_uint, attributes: *mut c_uint, values: *mut *mut c_void, address: CUdeviceptr);
+                10 cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice);
+                10 cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+                12 cuMemPoolSetAccess(pool: CUmemoryPool, map: *const CUmemAccessDesc, count: usize);
+                10 cuMemcpyPeerAsync(to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext, bytes: usize, stream: CUstream);
 
                 10 cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut c_uint, values: *mut *mut c_void);
                 10 cuModuleUnload(module: CUmodule);

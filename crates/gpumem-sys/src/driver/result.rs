@@ -48,6 +48,7 @@ results! {
     CUDA_ERROR_ILLEGAL_ADDRESS = 700, "a kernel used an invalid address";
     CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES = 701, "the launch needs more registers or memory than a block has";
     CUDA_ERROR_LAUNCH_TIMEOUT = 702, "a kernel ran longer than the display watchdog allows";
+    CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED = 704, "peer access is on already";
     CUDA_ERROR_CONTEXT_IS_DESTROYED = 709, "the context was destroyed";
     CUDA_ERROR_ASSERT = 710, "an assertion in a kernel failed";
     CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED = 712, "the memory is pinned already";

@@ -54,6 +54,16 @@ pub struct CUmemLocation {
     pub id: c_int,
 }
 
+/// What one device may do with a pool's memory.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CUmemAccessDesc {
+    /// The device.
+    pub location: CUmemLocation,
+    /// A `CU_MEM_ACCESS_FLAGS_*`.
+    pub flags: c_uint,
+}
+
 /// The properties of a new memory pool.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default)]

@@ -49,7 +49,8 @@ described! {
     "u32": u32, ours::CUresult, old::CUresult, new::CUresult, nvrtc::nvrtcResult,
         old::CUdevice_attribute, old::CUfunction_attribute, old::CUmem_advise, old::CUjit_option,
         new::CUdevice_attribute, new::CUfunction_attribute, new::CUmem_advise, new::CUjit_option,
-        new::CUmemPool_attribute, old::CUlimit, new::CUlimit;
+        new::CUmemPool_attribute, old::CUlimit, new::CUlimit, old::CUpointer_attribute,
+        new::CUpointer_attribute;
     "*mut context": ours::CUcontext;
     "context": old::CUctx_st, new::CUctx_st;
     "*mut stream": ours::CUstream;
@@ -62,6 +63,7 @@ described! {
     "function": old::CUfunc_st, new::CUfunc_st;
     "*mut pool": ours::CUmemoryPool;
     "pool": new::CUmemPoolHandle_st;
+    "access": ours::CUmemAccessDesc, new::CUmemAccessDesc;
     "pool properties": ours::CUmemPoolProps, new::CUmemPoolProps;
     "*mut graph": ours::CUgraph;
     "graph": old::CUgraph_st, new::CUgraph_st;

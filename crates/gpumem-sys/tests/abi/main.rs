@@ -101,6 +101,7 @@ fn result_codes_have_the_references_names() {
         CUDA_ERROR_INVALID_PTX CUDA_ERROR_NVLINK_UNCORRECTABLE CUDA_ERROR_UNSUPPORTED_PTX_VERSION
         CUDA_ERROR_INVALID_HANDLE CUDA_ERROR_NOT_FOUND CUDA_ERROR_NOT_READY
         CUDA_ERROR_ILLEGAL_ADDRESS CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES CUDA_ERROR_LAUNCH_TIMEOUT
+        CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
         CUDA_ERROR_CONTEXT_IS_DESTROYED CUDA_ERROR_ASSERT CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
         CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED CUDA_ERROR_HARDWARE_STACK_ERROR
         CUDA_ERROR_ILLEGAL_INSTRUCTION CUDA_ERROR_MISALIGNED_ADDRESS
@@ -120,6 +121,7 @@ fn structures_have_the_references_layout() {
         };
     }
     same_layout!(CUmemLocation: type_ id);
+    same_layout!(CUmemAccessDesc: location flags);
     same_layout!(CUmemPoolProps: allocType handleTypes location win32SecurityAttributes);
     same_layout!(CUDA_KERNEL_NODE_PARAMS_v2: func sharedMemBytes kernelParams extra kern ctx);
     same_layout!(CUDA_CONDITIONAL_NODE_PARAMS: handle type_ size phGraph_out ctx);

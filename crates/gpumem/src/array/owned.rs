@@ -35,7 +35,7 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 /// conflict with it. Dropping it never waits, and its memory is reused only after its last use.
 pub struct Array<T, K> {
     slice: Stored<T>,
-    /// Shared only with the module of a bound global, the kernel's end of a live object, or graphs.
+    /// Shared only with the module of a bound global, the kernel's end of a live object, graphs and loans.
     buffer: Arc<Buffer>,
     kind: PhantomData<K>,
 }
@@ -89,12 +89,13 @@ impl<T: Element, K: Kind> Array<T, K> {
         )
     }
 
-    /// Allocates a copy of an array or a view of any kind.
+    /// Allocates a copy of an array or a view of any kind, on any device.
     ///
     /// # Errors
     /// As for [`unfilled`](Self::unfilled).
     pub fn from_array(stream: &Stream, from: &Slice<T>) -> Result<Self> {
-        Self::allocated(stream.0.allocate_clone(K::KIND, from.region()))
+        let mut array = Self::unfilled(stream, from.len())?;
+        array.copy_from(stream, from).map(|()| array.born())
     }
 
     /// Allocates a copy in the same kind of memory.
@@ -103,6 +104,15 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// As for [`unfilled`](Self::unfilled).
     pub fn try_clone(&self, stream: &Stream) -> Result<Self> {
         Self::from_array(stream, self)
+    }
+
+    /// Names it, for errors, traces and [`Device::live_allocations`].
+    #[must_use]
+    pub fn with_label(self, label: &str) -> Self {
+        if self.buffer.device().check_usable().is_ok() {
+            self.region().set_label(label);
+        }
+        self
     }
 
     /// Keeps the bytes as elements of another type. No value is converted.
@@ -121,12 +131,16 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     /// Makes peeks and pokes wait for what has been done to a new array so far.
-    pub(super) fn born(self) -> Self {
-        let Self { slice, mut buffer, kind } = self;
-        if let Some(buffer) = Arc::get_mut(&mut buffer) {
-            buffer.end_birth();
-        }
-        Self { slice: slice.span.rebased(&buffer).stored(), buffer, kind }
+    pub(super) fn born(mut self) -> Self {
+        self.with_sole_buffer(Buffer::end_birth);
+        self
+    }
+
+    /// Changes the buffer, unless something shares it.
+    pub(crate) fn with_sole_buffer<R>(&mut self, change: impl FnOnce(&mut Buffer) -> R) -> Option<R> {
+        let outcome = Arc::get_mut(&mut self.buffer).map(change);
+        self.slice = self.slice.span.rebased(&self.buffer).stored();
+        outcome
     }
 
     pub(crate) fn shared_buffer(&self) -> &Arc<Buffer> {

@@ -130,6 +130,17 @@ impl<T: Element> Slice<T> {
         Device(self.buffer().device().clone())
     }
 
+    /// Its array's [label](crate::Array::with_label).
+    pub fn label(&self) -> Option<String> {
+        self.region().label().as_deref().map(Into::into)
+    }
+
+    /// Puts that on an error.
+    #[inline]
+    pub(crate) fn about<R>(&self, outcome: Result<R>) -> Result<R> {
+        outcome.map_err(|error| self.region().blame(error))
+    }
+
     /// Where kernels see the first element. gpumem cannot order or keep alive what is reached this way.
     pub fn device_address(&self) -> u64 {
         self.region().address()
@@ -158,15 +169,16 @@ impl<T: Element> Slice<T> {
     }
 
     pub(super) fn cast_span<U: Element>(&self) -> Result<Span<U>> {
-        let len = count_in::<U>(self.region()).doing("casting an array")?;
+        let len = self.about(count_in::<U>(self.region())).doing("casting an array")?;
         Ok(Span { buffer: self.span.buffer, offset: self.span.offset, len, element: PhantomData })
     }
 }
 
-/// Shows the type, the length and the address. The elements would take a wait.
+/// Shows the type, the length, the address and the label. The elements would take a wait.
 impl<T: Element> fmt::Debug for Slice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}; {}] at {:#x}", std::any::type_name::<T>(), self.len(), self.device_address())
+        write!(f, "[{}; {}] at {:#x}", std::any::type_name::<T>(), self.len(), self.device_address())?;
+        self.label().map_or(Ok(()), |label| write!(f, ", `{label}`"))
     }
 }
 

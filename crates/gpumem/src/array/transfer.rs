@@ -14,17 +14,26 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// Only [the general ones](crate#errors).
     pub fn fill(&mut self, stream: &Stream, value: T) -> Result<()> {
-        stream.0.fill(self.region(), bytemuck::bytes_of(&value)).doing("filling an array")
+        self.about(stream.0.fill(self.region(), bytemuck::bytes_of(&value))).doing("filling an array")
     }
 
     /// Queues a copy from an array or a view of any kind.
     ///
+    /// The two may be on different devices, and `stream` on either. The copy is then direct if the cards
+    /// have peer access, and the first one between them may wait for every kernel on both.
+    ///
     /// # Errors
     /// [`ErrorKind::LengthMismatch`].
     pub fn copy_from(&mut self, stream: &Stream, from: &Self) -> Result<()> {
-        check_lengths(from.len(), self.len())
-            .and_then(|()| stream.0.copy(from.region(), self.region()))
-            .doing("copying between arrays")
+        let (source, target) = (from.buffer().device(), self.buffer().device());
+        let copy = check_lengths(from.len(), self.len()).and_then(|()| {
+            if source == target {
+                stream.0.copy(from.region(), self.region())
+            } else {
+                stream.0.copy_across((source, from.region()), (target, self.region()))
+            }
+        });
+        self.about(copy).doing("copying between arrays")
     }
 
     /// Copies from the host, and has finished with `from` on return.
@@ -35,9 +44,9 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`ErrorKind::LengthMismatch`].
     pub fn copy_from_slice(&mut self, stream: &Stream, from: &[T]) -> Result<()> {
-        check_lengths(from.len(), self.len())
-            .and_then(|()| stream.0.upload(bytemuck::cast_slice(from), self.region()))
-            .doing("copying from the host")
+        let copy = check_lengths(from.len(), self.len())
+            .and_then(|()| stream.0.upload(bytemuck::cast_slice(from), self.region()));
+        self.about(copy).doing("copying from the host")
     }
 
     /// Waits for the operations that write these elements, and copies them to the host.
@@ -45,9 +54,9 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`ErrorKind::LengthMismatch`], or [`ErrorKind::Fault`] if a kernel faulted.
     pub fn copy_to_slice(&self, to: &mut [T]) -> Result<()> {
-        check_lengths(self.len(), to.len())
-            .and_then(|()| self.buffer().download(self.span.bytes(), bytemuck::cast_slice_mut(to)))
-            .doing("copying to the host")
+        let copy = check_lengths(self.len(), to.len())
+            .and_then(|()| self.buffer().download(self.span.bytes(), bytemuck::cast_slice_mut(to)));
+        self.about(copy).doing("copying to the host")
     }
 
     /// The same into mapped memory. It is over when this returns.

@@ -38,7 +38,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
     pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
-        self.span.part(range).map(View::new)
+        self.about(self.span.part(range)).map(View::new)
     }
 
     /// Borrows a range of elements to change.
@@ -55,7 +55,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
     pub fn try_slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
-        self.span.part(range).map(ViewMut::new)
+        self.about(self.span.part(range)).map(ViewMut::new)
     }
 
     /// Borrows the elements before `mid`, and the rest.
@@ -63,7 +63,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
     pub fn split_at(&self, mid: usize) -> Result<(View<'_, T>, View<'_, T>)> {
-        self.span.split_at(mid).map(|(front, back)| (View::new(front), View::new(back)))
+        self.about(self.span.split_at(mid)).map(|(front, back)| (View::new(front), View::new(back)))
     }
 
     /// Borrows the elements before `mid`, and the rest, to change independently.
@@ -71,7 +71,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
     pub fn split_at_mut(&mut self, mid: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
-        self.span.split_at(mid).map(|(front, back)| (ViewMut::new(front), ViewMut::new(back)))
+        self.about(self.span.split_at(mid)).map(|(front, back)| (ViewMut::new(front), ViewMut::new(back)))
     }
 
     /// Borrows `size` elements at a time. The last chunk may be shorter.

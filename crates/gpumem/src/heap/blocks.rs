@@ -45,7 +45,7 @@ pub unsafe fn export_block<T: Element>(
         let mut array = DeviceArray::<T>::unfilled(stream, len)?;
         // SAFETY: the caller's promise.
         unsafe {
-            gather(stream, &[[found[0].address, 0, bytes_for::<T>(len)? as u64]], &mut *array.cast_mut()?)
+            gather(stream, &[[found[0].address, 0, bytes_for::<T>(len)? as u64]], &mut array.cast_mut()?)
         }?;
         Result::<_>::Ok(array)
     };

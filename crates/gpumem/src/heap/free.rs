@@ -47,7 +47,7 @@ unsafe fn free<T: Element>(stream: &Stream, roots: &mut Slice<HeapPtr<T>>, field
     // If the kernel cannot be loaded now, nothing must change.
     gpumem_core::Module::for_heap(stream.0.device(), "free_nodes")?;
     // SAFETY: the caller's promise.
-    let found = unsafe { Found::search(stream, &*roots.cast()?, fields) }?;
+    let found = unsafe { Found::search(stream, &roots.cast()?, fields) }?;
     // First, so that the frees follow the roots' readers, and no failure leaves one dangling.
     roots.fill(stream, HeapPtr::NULL)?;
     // SAFETY: it has this signature, and the caller vouches for the nodes.

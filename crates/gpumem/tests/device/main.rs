@@ -19,6 +19,7 @@ mod ordering;
 mod overlap;
 mod pipeline;
 mod random_programs;
+mod share;
 mod support;
 mod threads;
 mod unified;

@@ -100,13 +100,13 @@ fn bad_input_is_refused_before_any_call() -> Result<()> {
     // SAFETY: it is refused.
     fails!(unsafe { module.raw_kernel("saxpy")?.launch(a, 1, (1,)) }, ErrorKind::SignatureMismatch { .. });
     for outcome in [
-        y.copy_from(a, &foreign),
+        y.slice_mut(..2).copy_from(&elsewhere, &x.slice(..2)),
         y.fill(&elsewhere, 1),
         y.copy_from_slice(&elsewhere, &[1; 3]),
         add.launch(a, 3, (&foreign, &mut y, 0)),
         add.launch(a, 0, (&foreign, &mut y, 0)),
         add.launch(&elsewhere, 3, (&x, &mut y, 0)),
-        DeviceArray::from_array(a, &foreign).map(drop),
+        foreign.lend(a).map(drop),
     ] {
         fails!(outcome, ErrorKind::WrongDevice { .. });
     }

@@ -4,6 +4,7 @@ mod catches;
 mod choosing;
 mod costs;
 mod decide;
+mod devices;
 mod failures;
 mod graphs;
 #[cfg(target_os = "linux")]

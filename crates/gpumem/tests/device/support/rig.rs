@@ -80,6 +80,22 @@ impl Rig {
         }
     }
 
+    /// # Safety
+    /// As for [`Device::adopt`].
+    pub unsafe fn adopt(
+        &self,
+        context: *mut std::ffi::c_void,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Device> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.machine.simulator {
+                Some(simulator) => simulator.adopt(context, owner),
+                None => Device::adopt(context, owner),
+            }
+        }
+    }
+
     #[allow(dead_code, reason = "only the tests that need the controls use it")]
     pub fn simulator(&self) -> &Simulator {
         self.machine.simulator.as_ref().expect("the rig is simulated")

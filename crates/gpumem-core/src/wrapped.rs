@@ -1,0 +1,74 @@
+//! Buffers over somebody else's memory: making them, and giving the memory back.
+
+use gpumem_sys::CUstream;
+
+use crate::buffer::Buffer;
+use crate::context::{Current, cuda};
+use crate::error::{ErrorKind, Result};
+use crate::memory::MemoryKind;
+use crate::order::{Mode, submit};
+use crate::stream::Stream;
+
+impl Buffer {
+    /// Tracks foreign memory that is ready in the stream's order. It has no owner until it is given one.
+    ///
+    /// # Safety
+    /// The memory is alive, and nobody else uses it, until that owner is dropped or the buffer is revoked.
+    pub unsafe fn wrap(stream: &Stream, kind: MemoryKind, address: u64, bytes: usize) -> Result<Self> {
+        let device = stream.device().clone();
+        // SAFETY: the caller's promise.
+        let mut allocation = unsafe { device.0.heap.wrap(&stream.open, kind, address, bytes) }?;
+        allocation.end_birth();
+        Ok(Self { allocation, device })
+    }
+
+    /// Gives a wrapped buffer what to drop after its last use.
+    pub fn set_owner<O: Send + Sync + 'static>(&mut self, owner: O) {
+        *self.allocation.owner().expect("it is wrapped") = Some(Box::new(owner));
+    }
+
+    /// Makes the stream that it was wrapped with follow all its uses, and gives its owner back.
+    ///
+    /// # Safety
+    /// On success it is only dropped.
+    pub unsafe fn take_owner<O: 'static>(&mut self) -> Result<O> {
+        let problem = "the array does not wrap memory with an owner of that type";
+        let is_it =
+            self.allocation.owner().is_some_and(|owner| owner.as_ref().is_some_and(|owner| owner.is::<O>()));
+        let home =
+            self.allocation.home_stream().filter(|_| is_it).ok_or(ErrorKind::InvalidInput { problem })?;
+        submit(&home.timeline, &mut [self.region().access(Mode::Write)], nothing)?;
+        let owner = self.allocation.owner().and_then(|owner| owner.take()?.downcast().ok());
+        Ok(*owner.expect("it has that type"))
+    }
+
+    /// Ends the use of a wrapped buffer that others may still hold: the stream that it was wrapped with
+    /// follows all its uses, and later ones fail. If that cannot be arranged, this waits for the card.
+    pub fn revoke(&self) {
+        let (region, home) = (self.region(), self.allocation.home_stream().expect("it is wrapped"));
+        if self.device.check_usable().is_err() {
+            return;
+        }
+        let lock = region.reserve(Mode::Write);
+        let follow =
+            |lock| submit(&home.timeline, &mut [region.access(Mode::Write).reserved_by(lock)], nothing);
+        let is_followed = lock.as_ref().is_ok_and(|lock| follow(lock).is_ok());
+        region.tracker().mark_lost(ErrorKind::InvalidInput {
+            problem: "the memory was borrowed for a call that has returned",
+        });
+        let context = &self.device.0.context;
+        let wait = || {
+            region.tracker().wait_regardless()?;
+            // SAFETY: the call has no requirements. A forgotten loan's work is known to no tracker.
+            context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) })
+        };
+        // If it fails twice, the context is dead and runs nothing.
+        if !is_followed && wait().is_err() {
+            _ = wait();
+        }
+    }
+}
+
+fn nothing(_: &Current, _: CUstream) -> Result<()> {
+    Ok(())
+}

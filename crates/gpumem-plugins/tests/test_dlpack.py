@@ -1,0 +1,227 @@
+"""DLPack between gpumem and PyTorch, CuPy and a second gpumem, on a card.
+
+`cargo xtask test-gpu` puts the two plugins beside this file and runs it. Every step that another must
+wait for comes behind a delay, and no stream is a default one.
+"""
+
+import ctypes
+import itertools
+import time
+import unittest
+from ctypes import c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p, py_object
+from pathlib import Path
+
+import cupy
+import torch
+
+LEN, COLUMNS = 24, 6
+DEVICE, MAPPED, UNIFIED = KINDS = range(3)
+# A capsule keeps a pointer to its name, so these must stay alive.
+NAMES = {False: b"dltensor_versioned", True: b"dltensor"}
+USED_NAMES = {False: b"used_dltensor_versioned", True: b"used_dltensor"}
+
+
+def declared(library, signatures):
+    for name, (result, *parameters) in signatures.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
+PYTHON = declared(
+    ctypes.PyDLL(None),
+    {
+        "PyCapsule_New": (py_object, c_void_p, c_char_p, c_void_p),
+        "PyCapsule_GetPointer": (c_void_p, py_object, c_char_p),
+        "PyCapsule_SetName": (c_int32, py_object, c_char_p),
+    },
+)
+SIGNATURES = {
+    "own_stream": (c_void_p,),
+    "stall": (None, c_void_p),
+    "create": (c_void_p, c_uint32, c_int32),
+    "create_counted": (c_void_p, c_int32),
+    "frees": (c_size_t,),
+    "live_allocations": (c_size_t,),
+    "address": (c_uint64, c_void_p),
+    "add_late": (None, c_void_p, c_int32),
+    "copy_out": (c_bool, c_void_p, c_void_p),
+    "lease": (c_void_p, c_void_p, c_void_p, c_size_t, c_bool),
+    "give_away": (c_void_p, c_void_p, c_void_p),
+    "take": (c_void_p, c_uint32, c_void_p, c_bool),
+    "hand_back": (c_void_p, c_void_p),
+    "release": (None, c_void_p),
+}
+FIRST, SECOND = (
+    declared(ctypes.CDLL(str(Path(__file__).resolve().with_name(f"lib{name}_plugin.so"))), SIGNATURES)
+    for name in ("first", "second")
+)
+
+
+def contents(plugin, array):
+    """Its elements, or None if it is locked."""
+    elements = (c_int32 * LEN)()
+    return list(elements) if plugin.copy_out(array, elements) else None
+
+
+def counting(first, step=1):
+    return list(range(first, first + step * LEN, step))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 10
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return condition()
+
+
+class Producer:
+    """What `from_dlpack` takes. `export` gets the consumer's stream."""
+
+    def __init__(self, export, is_legacy=False):
+        self.export, self.is_legacy = export, is_legacy
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, stream, **_):
+        assert stream > 2, "it is a default stream"
+        return PYTHON.PyCapsule_New(self.export(stream), NAMES[self.is_legacy], None)
+
+
+class WithLibrary:
+    def test_it_reads_and_writes_our_array_in_place(self):
+        for kind, is_legacy in itertools.product(KINDS, (False, True)):
+            with self.subTest(kind=kind, is_legacy=is_legacy), self.new_stream() as stream:
+                array = FIRST.create(kind, LEN)
+                FIRST.add_late(array, 1)
+                lease = Producer(
+                    lambda to, a=array, old=is_legacy: FIRST.lease(a, to, COLUMNS, old), is_legacy
+                )
+                tensor = self.library.from_dlpack(lease)
+                self.assertEqual(tuple(tensor.shape), (LEN // COLUMNS, COLUMNS))
+                self.assertEqual(self.address(tensor), FIRST.address(array))
+                self.assertIsNone(contents(FIRST, array))
+
+                seen = tensor + 0
+                FIRST.stall(stream)
+                tensor *= 2
+                del tensor
+                self.assertEqual(contents(FIRST, array), counting(2, 2))
+                self.assertEqual(seen.flatten().tolist(), counting(1))
+                FIRST.release(array)
+
+    def test_it_frees_an_array_that_we_gave_away(self):
+        with self.new_stream():
+            array, frees = FIRST.create_counted(LEN), FIRST.frees()
+            FIRST.add_late(array, 5)
+            tensor = self.library.from_dlpack(Producer(lambda to: FIRST.give_away(array, to)))
+            self.assertEqual((tensor.tolist(), FIRST.frees()), (counting(5), frees))
+            del tensor
+            self.assertTrue(eventually(lambda: FIRST.frees() == frees + 1))
+
+    def test_we_read_and_write_its_tensor_in_place(self):
+        # The first round also loads the library's kernels, which would hide a missing wait.
+        for is_legacy in (False, True, False):
+            with self.subTest(is_legacy=is_legacy), self.new_stream() as stream:
+                before, tensor = self.bytes_in_use(), self.numbers()
+                FIRST.stall(stream)
+                tensor += 5
+                version = {} if is_legacy else {"max_version": (1, 0)}
+                capsule = tensor.__dlpack__(stream=FIRST.own_stream(), **version)
+                array = FIRST.take(DEVICE, PYTHON.PyCapsule_GetPointer(capsule, NAMES[is_legacy]), is_legacy)
+                PYTHON.PyCapsule_SetName(capsule, USED_NAMES[is_legacy])
+                self.assertEqual(FIRST.address(array), self.address(tensor))
+                self.assertEqual(contents(FIRST, array), counting(5))
+
+                FIRST.add_late(array, 1)
+                self.assertEqual((contents(FIRST, array), tensor.tolist()), (counting(6), counting(6)))
+                del tensor, capsule
+                self.assertGreater(self.bytes_in_use(), before)
+                FIRST.release(array)
+                self.assertTrue(eventually(lambda before=before: self.bytes_in_use() == before))
+
+
+class Current:
+    """Makes a stream current, and gives its handle. Streams are kept, since a deleter may come late."""
+
+    kept = []  # noqa: RUF012
+
+    def __init__(self, scope, handle):
+        self.scope, self.handle = scope, handle
+        self.kept.append(scope)
+
+    def __enter__(self):
+        self.scope.__enter__()
+        return self.handle
+
+    def __exit__(self, *failure):
+        self.scope.__exit__(*failure)
+
+
+class PyTorch(WithLibrary, unittest.TestCase):
+    library = torch
+    address = staticmethod(torch.Tensor.data_ptr)
+    bytes_in_use = staticmethod(torch.cuda.memory_allocated)
+
+    def new_stream(self):
+        stream = torch.cuda.Stream()
+        return Current(torch.cuda.stream(stream), stream.cuda_stream)
+
+    def numbers(self):
+        return torch.arange(LEN, dtype=torch.int32, device="cuda")
+
+
+class CuPy(WithLibrary, unittest.TestCase):
+    library = cupy
+
+    def address(self, tensor):
+        return tensor.data.ptr
+
+    def bytes_in_use(self):
+        return cupy.get_default_memory_pool().used_bytes()
+
+    def new_stream(self):
+        stream = cupy.cuda.Stream(non_blocking=True)
+        return Current(stream, stream.ptr)
+
+    def numbers(self):
+        return cupy.arange(LEN, dtype=cupy.int32)
+
+
+class TwoPlugins(unittest.TestCase):
+    def test_an_array_goes_back_and_forth_and_is_freed_once(self):
+        array, frees = FIRST.create_counted(LEN), FIRST.frees()
+        address = FIRST.address(array)
+        for _ in range(5):
+            FIRST.add_late(array, 1)
+            array = SECOND.take(DEVICE, FIRST.give_away(array, SECOND.own_stream()), False)
+            SECOND.add_late(array, 10)
+            array = FIRST.take(DEVICE, SECOND.hand_back(array), False)
+            self.assertEqual(SECOND.live_allocations(), 0)
+        self.assertEqual((contents(FIRST, array), FIRST.address(array)), (counting(55), address))
+
+        # Each now gives away what it took, so the last drop has a chain of owners to release.
+        for giver, taker in [(FIRST, SECOND), (SECOND, FIRST)] * 2 + [(FIRST, SECOND)]:
+            giver.add_late(array, 100)
+            array = taker.take(DEVICE, giver.give_away(array, taker.own_stream()), False)
+        self.assertEqual((contents(SECOND, array), FIRST.frees()), (counting(555), frees))
+        SECOND.release(array)
+        self.assertTrue(eventually(lambda: FIRST.live_allocations() + SECOND.live_allocations() == 0))
+        self.assertEqual((FIRST.frees(), SECOND.frees()), (frees + 1, 0))
+
+    def test_each_kind_can_be_leased_to_the_other(self):
+        for kind in KINDS:
+            with self.subTest(kind=kind):
+                array = FIRST.create(kind, LEN)
+                theirs = SECOND.take(kind, FIRST.lease(array, SECOND.own_stream(), COLUMNS, True), True)
+                SECOND.add_late(theirs, 7)
+                self.assertIsNone(contents(FIRST, array))
+                SECOND.release(theirs)
+                self.assertTrue(eventually(lambda array=array: contents(FIRST, array) is not None))
+                self.assertEqual(contents(FIRST, array), counting(7))
+                FIRST.release(array)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,98 @@
+//! Making tensors of our arrays. An export is a loan that its deleter ends.
+
+use std::ptr::{NonNull, fn_addr_eq, null_mut};
+use std::sync::Arc;
+
+use gpumem_core::{Buffer, Doing, ErrorKind, Loan, Mode, Result, check_lengths};
+
+use super::abi::{CUDA, Description, VERSION, Versioned};
+use super::scalar::Scalar;
+use super::tensor::Tensor;
+use crate::array::kind::Kind;
+use crate::array::{Array, Rejected};
+use crate::stream::Stream;
+
+#[repr(C)]
+pub(super) struct Export {
+    header: Versioned,
+    /// The shape, and then the strides.
+    numbers: Vec<i64>,
+    pub(super) loan: Option<Loan>,
+    /// The array's memory, if it was moved and not leased.
+    pub(super) moved: Option<Arc<Buffer>>,
+}
+
+impl<T: Scalar, K: Kind> Array<T, K> {
+    /// Gives the array away, as a tensor of this shape with its rows in order.
+    ///
+    /// `consumer` is the stream that the receiver uses, usually an [adopted](Stream::adopt) one. It follows
+    /// the array's earlier uses. The memory is released behind all that is on it when the deleter is called.
+    ///
+    /// Every kind of memory is exported as `kDLCUDA`, since PyTorch takes no other.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LengthMismatch`] unless the shape has exactly as many elements.
+    pub fn into_dlpack(self, consumer: &Stream, shape: &[usize]) -> Result<Tensor, Rejected<Self>> {
+        self.export(consumer, shape, Some(self.shared_buffer().clone()))
+            .map_err(|error| Rejected { error, value: self })
+    }
+
+    /// Like [`into_dlpack`](Self::into_dlpack), but you keep the array. Until the deleter is called, every use
+    /// of it fails with [`ErrorKind::Locked`]. Later ones follow the receiver's work on `consumer`.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn lease_dlpack(&mut self, consumer: &Stream, shape: &[usize]) -> Result<Tensor> {
+        self.export(consumer, shape, None)
+    }
+
+    fn export(&self, consumer: &Stream, shape: &[usize], moved: Option<Arc<Buffer>>) -> Result<Tensor> {
+        let start = numbers_of(shape, self.len())
+            .and_then(|numbers| Ok((numbers, self.begin_loan(consumer, Mode::Write)?)));
+        let (numbers, loan) = self.about(start).doing("exporting an array")?;
+        let description = Description {
+            data: self.device_address() as *mut _,
+            device_type: CUDA,
+            device_id: self.device().info().ordinal as i32,
+            ndim: shape.len() as i32,
+            dtype: T::DATA_TYPE,
+            shape: numbers.as_ptr(),
+            strides: numbers[shape.len()..].as_ptr(),
+            byte_offset: 0,
+        };
+        let header =
+            Versioned { version: VERSION, manager: null_mut(), deleter: Some(delete), flags: 0, description };
+        Ok(Tensor(
+            NonNull::from(Box::leak(Box::new(Export { header, numbers, loan: Some(loan), moved }))).cast(),
+        ))
+    }
+}
+
+fn numbers_of(shape: &[usize], len: usize) -> Result<Vec<i64>> {
+    let too_large = || ErrorKind::InvalidInput { problem: "the shape does not fit DLPack's numbers" };
+    let (mut numbers, mut stride) = (vec![0; 2 * shape.len()], 1_i64);
+    i32::try_from(shape.len()).map_err(|_| too_large())?;
+    for (axis, &size) in shape.iter().enumerate().rev() {
+        let size = i64::try_from(size).map_err(|_| too_large())?;
+        (numbers[axis], numbers[shape.len() + axis]) = (size, stride);
+        stride = stride.checked_mul(size).ok_or_else(too_large)?;
+    }
+    check_lengths(len, stride as usize).map(|()| numbers)
+}
+
+unsafe extern "C" fn delete(tensor: *mut Versioned) {
+    // SAFETY: only a boxed export has this deleter, and it is called once.
+    drop(unsafe { Box::from_raw(tensor.cast::<Export>()) });
+}
+
+impl Tensor {
+    /// What it is made of, if this copy of gpumem made it.
+    pub(super) fn as_own_export(&mut self) -> Option<&mut Export> {
+        let is_ours = self
+            .header()
+            .deleter
+            .is_some_and(|deleter| fn_addr_eq(deleter, delete as unsafe extern "C" fn(_)));
+        // SAFETY: only an export has that deleter, and we own it.
+        is_ours.then(|| unsafe { self.0.cast().as_mut() })
+    }
+}

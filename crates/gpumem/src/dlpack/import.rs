@@ -1,0 +1,88 @@
+//! Making arrays of tensors.
+
+use gpumem_core::{Doing, ErrorKind, Loan, Mode, Result};
+
+use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType, READ_ONLY};
+use super::scalar::Scalar;
+use super::tensor::Tensor;
+use crate::array::kind::Kind;
+use crate::array::{Array, Rejected};
+use crate::stream::Stream;
+
+const IMPORTING: &str = "importing a tensor";
+
+impl<T: Scalar, K: Kind> Array<T, K> {
+    /// Takes a tensor that is ready in `stream`'s order, and gives its elements and its shape.
+    ///
+    /// From Python, get one with `tensor.__dlpack__(stream=…)` and [`Stream::as_raw`]. The tensor becomes the
+    /// array's owner, as in [`from_raw`](Self::from_raw). If it is an array that this copy of gpumem gave
+    /// away, you get that array back.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if it has another element type, is read-only, is not
+    /// contiguous row by row, or is not for CUDA. Those of [`from_raw`](Self::from_raw) too.
+    ///
+    /// # Safety
+    /// Until its deleter is called, nobody else uses its memory, apart from the work that is now on `stream`.
+    pub unsafe fn from_dlpack(
+        stream: &Stream,
+        mut tensor: Tensor,
+    ) -> Result<(Self, Vec<usize>), Rejected<Tensor>> {
+        let checked = shape_of(&tensor, T::DATA_TYPE)
+            .and_then(|shape| Ok((Self::take_back(stream, &mut tensor)?, shape)));
+        match checked.doing(IMPORTING) {
+            Err(error) => Err(Rejected { error, value: tensor }),
+            Ok((Some(own), (shape, _))) => Ok((own, shape)),
+            Ok((None, (shape, len))) => {
+                let address =
+                    (tensor.description().data as u64).wrapping_add(tensor.description().byte_offset);
+                // SAFETY: the tensor keeps its memory alive, and the caller promises the rest.
+                unsafe { Self::from_raw(stream, address, len, tensor) }.map(|array| (array, shape))
+            }
+        }
+    }
+
+    /// Otherwise an array that goes back and forth would gain an owner each time.
+    fn take_back(stream: &Stream, tensor: &mut Tensor) -> Result<Option<Self>> {
+        let Some(export) = tensor.as_own_export() else { return Ok(None) };
+        let moved = export.moved.clone().filter(|buffer| buffer.region().kind() == K::KIND);
+        let Some(array) = moved.map(Self::from_buffer).transpose()? else { return Ok(None) };
+        stream.0.device().check_same(&array.device().0)?;
+        export.loan.take().map_or(Ok(()), Loan::end)?;
+        array.begin_loan(stream, Mode::Write)?.end().map(|()| Some(array))
+    }
+}
+
+/// Its shape and its number of elements, if it can be an array of that type.
+fn shape_of(tensor: &Tensor, expected: DataType) -> Result<(Vec<usize>, usize)> {
+    let description = tensor.description();
+    let shape: Vec<usize> = tensor.shape().iter().map_while(|&size| size.try_into().ok()).collect();
+    let len = shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size));
+    let problem = match len {
+        _ if ![CUDA, CUDA_HOST, CUDA_MANAGED].contains(&description.device_type) => {
+            "it is not in CUDA memory; move it to the card"
+        }
+        _ if description.dtype != expected => {
+            "its elements are of another type; convert it, or import it as that type"
+        }
+        _ if tensor.header().flags & READ_ONLY != 0 => {
+            "it is read-only, and an array can be written; copy it"
+        }
+        Some(len) if usize::try_from(description.ndim) == Ok(shape.len()) => {
+            if len == 0 || is_row_by_row(&shape, tensor.strides()) {
+                return Ok((shape, len));
+            }
+            "its elements are not contiguous row by row; make it contiguous"
+        }
+        _ => "its shape is negative, missing or too large",
+    };
+    Err(ErrorKind::InvalidInput { problem }.into())
+}
+
+/// The stride of a dimension of size one means nothing.
+fn is_row_by_row(shape: &[usize], strides: &[i64]) -> bool {
+    let step = |expected: usize, (&size, &stride): (&usize, &i64)| {
+        (size == 1 || usize::try_from(stride) == Ok(expected)).then(|| expected * size)
+    };
+    shape.iter().zip(strides).rev().try_fold(1, step).is_some()
+}

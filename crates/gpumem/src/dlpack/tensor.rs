@@ -1,0 +1,139 @@
+//! An owned tensor, in either of DLPack's two forms.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use gpumem_core::{Doing, ErrorKind, Result};
+
+use super::abi::{Description, Legacy, VERSION, Versioned};
+
+/// A DLPack tensor on its way from one library to another. Dropping it calls its deleter.
+///
+/// | Form | Python's capsule | To C | From C |
+/// |---|---|---|---|
+/// | `DLManagedTensorVersioned` | `dltensor_versioned` | [`into_raw`](Self::into_raw) | [`from_raw`](Self::from_raw) |
+/// | `DLManagedTensor` | `dltensor` | [`into_raw_legacy`](Self::into_raw_legacy) | [`from_raw_legacy`](Self::from_raw_legacy) |
+pub struct Tensor(pub(super) NonNull<Versioned>);
+
+// SAFETY: its description never changes, and its maker promises that any thread may call its deleter.
+unsafe impl Send for Tensor {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Tensor {}
+
+impl Tensor {
+    /// Takes a `DLManagedTensorVersioned*`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if it is null, or if its major version is not 1. It is then deleted.
+    ///
+    /// # Safety
+    /// It is valid, nobody else will call its deleter, and any thread may.
+    pub unsafe fn from_raw(tensor: *mut c_void) -> Result<Self> {
+        let tensor = Self(not_null(tensor)?);
+        // SAFETY: every version has this field.
+        if unsafe { (*tensor.0.as_ptr()).version[0] } != VERSION[0] {
+            return Err(ErrorKind::InvalidInput {
+                problem: "it is not of DLPack 1.x; ask its maker for that",
+            })
+            .doing("taking a tensor");
+        }
+        Ok(tensor)
+    }
+
+    /// Takes a `DLManagedTensor*`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if it is null.
+    ///
+    /// # Safety
+    /// As for [`from_raw`](Self::from_raw).
+    pub unsafe fn from_raw_legacy(tensor: *mut c_void) -> Result<Self> {
+        unsafe extern "C" fn delete(outer: *mut Versioned) {
+            // SAFETY: it is the box made below, whose manager is the legacy tensor that it owns.
+            unsafe {
+                let inner = Box::from_raw(outer).manager.cast::<Legacy>();
+                (*inner).deleter.inspect(|deleter| deleter(inner));
+            }
+        }
+        // SAFETY: the caller's promise.
+        let description = unsafe { not_null::<Legacy>(tensor)?.as_ref() }.description;
+        let outer =
+            Versioned { version: VERSION, manager: tensor, deleter: Some(delete), flags: 0, description };
+        Ok(Self(NonNull::from(Box::leak(Box::new(outer)))))
+    }
+
+    /// Gives a `DLManagedTensorVersioned*`, whose receiver must call its deleter once.
+    #[must_use]
+    pub fn into_raw(self) -> *mut c_void {
+        ManuallyDrop::new(self).0.as_ptr().cast()
+    }
+
+    /// Gives a `DLManagedTensor*`, for receivers from before DLPack 1.0.
+    #[must_use]
+    pub fn into_raw_legacy(self) -> *mut c_void {
+        unsafe extern "C" fn delete(outer: *mut Legacy) {
+            // SAFETY: it is the box made below, whose manager is the tensor that it owns.
+            drop(NonNull::new(unsafe { Box::from_raw(outer) }.manager.cast()).map(Tensor));
+        }
+        let outer =
+            Legacy { description: *self.description(), manager: self.into_raw(), deleter: Some(delete) };
+        Box::into_raw(Box::new(outer)).cast()
+    }
+
+    /// Its size in each dimension, as DLPack counts.
+    pub fn shape(&self) -> &[i64] {
+        self.per_dimension(self.description().shape)
+    }
+
+    pub(super) fn strides(&self) -> &[i64] {
+        self.per_dimension(self.description().strides)
+    }
+
+    pub(super) fn header(&self) -> &Versioned {
+        // SAFETY: we own it, and it is of our version.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(super) fn description(&self) -> &Description {
+        &self.header().description
+    }
+
+    /// `numbers` is one of its own two lists.
+    fn per_dimension(&self, numbers: *const i64) -> &[i64] {
+        match usize::try_from(self.description().ndim) {
+            // SAFETY: a valid tensor's lists have that length, and live as long as it does.
+            Ok(len) if !numbers.is_null() => unsafe { std::slice::from_raw_parts(numbers, len) },
+            _ => &[],
+        }
+    }
+}
+
+fn not_null<T>(tensor: *mut c_void) -> Result<NonNull<T>> {
+    NonNull::new(tensor.cast())
+        .ok_or(ErrorKind::InvalidInput { problem: "it is null" })
+        .doing("taking a tensor")
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        let tensor = self.0.as_ptr();
+        // SAFETY: we own it, and every version has this field.
+        if let Some(deleter) = unsafe { (*tensor).deleter } {
+            // SAFETY: this is its one call.
+            unsafe { deleter(tensor) };
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Description { dtype, data, .. } = self.description();
+        f.debug_struct("Tensor")
+            .field("shape", &self.shape())
+            .field("dtype", dtype)
+            .field("data", data)
+            .finish()
+    }
+}

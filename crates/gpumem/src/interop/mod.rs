@@ -1,0 +1,9 @@
+//! Other libraries' contexts, streams and memory, and lending them ours.
+
+mod adopt;
+mod loan;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod wrap;
+
+pub use loan::{Loan, LoanMut};

@@ -1,0 +1,200 @@
+//! Working beside cudarc, with no copies. It needs the `cudarc` feature, and your own dependency on
+//! cudarc 0.19 chooses its CUDA version and its way of linking.
+//!
+//! | To use | With | Call |
+//! |---|---|---|
+//! | cudarc's context or stream | gpumem | [`device`], [`stream`] |
+//! | a `CudaSlice`, for one call | gpumem | [`with_view`], [`with_view_mut`] |
+//! | a `CudaSlice`, for longer | gpumem | [`into_array`], and then perhaps [`into_slice`] |
+//! | an array | cudarc's cuBLAS, copies and the like | [`lend`], [`lend_mut`] |
+//!
+//! Each side's work is ordered behind the other's. None of this may be used on a stream that is being
+//! captured.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/with_cudarc.rs")]
+//! ```
+
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{
+    CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice,
+    SyncOnDrop,
+};
+use gpumem_core::Result;
+
+use crate::array::{DeviceArray, Element, Rejected, Slice};
+use crate::device::Device;
+use crate::interop::{Loan, LoanMut};
+use crate::stream::Stream;
+
+/// The device for a context. One that is not primary is kept alive until the device is closed.
+///
+/// # Errors
+/// As for [`Device::open`].
+pub fn device(context: &Arc<CudaContext>) -> Result<Device> {
+    if context.is_primary() {
+        return Device::open(context.ordinal());
+    }
+    // SAFETY: the owner keeps it alive.
+    unsafe { Device::adopt(context.cu_ctx().cast(), context.clone()) }
+}
+
+/// A stream that queues its work on cudarc's, and keeps that alive.
+///
+/// # Errors
+/// As for [`Stream::adopt`].
+pub fn stream(stream: &Arc<CudaStream>) -> Result<Stream> {
+    // SAFETY: the owner keeps it alive.
+    unsafe { Stream::adopt(&device(stream.context())?, stream.cu_stream().cast(), stream.clone()) }
+}
+
+/// Private, so that only [`into_slice`], which tells cudarc of our work, can get the slice back.
+struct Owned<T>(CudaSlice<T>);
+
+/// Makes a slice an array. It is freed after the array's last use.
+///
+/// # Errors
+/// Only [the general ones](crate#errors).
+pub fn into_array<T: Element>(mut slice: CudaSlice<T>) -> Result<DeviceArray<T>, Rejected<CudaSlice<T>>> {
+    let (own, len) = (slice.stream().clone(), slice.len());
+    let stream = match stream(&own) {
+        Ok(stream) => stream,
+        Err(error) => return Err(Rejected { error, value: slice }),
+    };
+    let address = slice.device_ptr_mut(&own).0;
+    // SAFETY: we own the slice, and its stream now follows all its earlier uses.
+    unsafe { DeviceArray::from_raw(&stream, address, len, Owned(slice)) }
+        .map_err(|Rejected { error, value: Owned(value) }| Rejected { error, value })
+}
+
+/// Gives back the slice of [`into_array`], without waiting.
+///
+/// # Errors
+/// As for [`into_owner`](crate::Array::into_owner).
+pub fn into_slice<T: Element>(array: DeviceArray<T>) -> Result<CudaSlice<T>, Rejected<DeviceArray<T>>> {
+    let Owned(mut slice) = array.into_owner::<Owned<T>>()?;
+    // Its stream follows our work, and this makes cudarc's other streams follow that one.
+    let own = slice.stream().clone();
+    drop(slice.device_ptr_mut(&own));
+    Ok(slice)
+}
+
+/// Lets `use_it` read a view of cudarc's as gpumem elements. cudarc's later work follows what it has queued.
+///
+/// Join a [spawned](crate::Kernel::spawn) kernel before `use_it` returns, or this waits for the card. A
+/// graph that it records cannot be replayed afterwards.
+///
+/// # Errors
+/// Those of `use_it`.
+pub fn with_view<T: Element, R>(
+    view: &CudaView<'_, T>,
+    use_it: impl FnOnce(&Slice<T>) -> Result<R>,
+) -> Result<R> {
+    let (address, _record) = view.device_ptr(view.stream());
+    // SAFETY: the view is borrowed, its stream follows its writers, and `use_it` cannot write.
+    let borrowed = unsafe { Borrowed::new(view.stream(), address, view.len()) }?;
+    use_it(&borrowed.0)
+}
+
+/// Like [`with_view`], and `use_it` may write.
+///
+/// # Errors
+/// The same.
+pub fn with_view_mut<T: Element, R>(
+    view: &mut CudaViewMut<'_, T>,
+    use_it: impl FnOnce(&mut Slice<T>) -> Result<R>,
+) -> Result<R> {
+    let (own, len) = (view.stream().clone(), view.len());
+    let (address, _record) = view.device_ptr_mut(&own);
+    // SAFETY: the view is borrowed exclusively, and its stream follows all its uses.
+    let mut borrowed = unsafe { Borrowed::new(&own, address, len) }?;
+    use_it(&mut borrowed.0)
+}
+
+/// An array that is revoked when this is dropped, by a panic too.
+struct Borrowed<T: Element>(DeviceArray<T>);
+
+impl<T: Element> Borrowed<T> {
+    /// # Safety
+    /// The memory is ours until this is dropped, and is then used only in that stream's order.
+    unsafe fn new(own: &Arc<CudaStream>, address: u64, len: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { DeviceArray::ownerless(&stream(own)?, address, len) }.map(Self)
+    }
+}
+
+impl<T: Element> Drop for Borrowed<T> {
+    fn drop(&mut self) {
+        self.0.shared_buffer().revoke();
+    }
+}
+
+/// A [`Loan`] or a [`LoanMut`] that cudarc's calls take like a slice of their own.
+///
+/// They should be on the stream that it was lent to. On another they are right too, but wait for the GPU.
+#[derive(Debug)]
+#[must_use]
+pub struct Lent<L> {
+    loan: L,
+    len: usize,
+    stream: Arc<CudaStream>,
+}
+
+/// Lends elements to calls that read them, such as the inputs of a cuBLAS product.
+///
+/// # Errors
+/// As for [`Slice::lend`].
+pub fn lend<'a, T: Element>(elements: &'a Slice<T>, to: &Arc<CudaStream>) -> Result<Lent<Loan<'a, T>>> {
+    Ok(Lent { loan: elements.lend(&stream(to)?)?, len: elements.len(), stream: to.clone() })
+}
+
+/// Lends elements to calls that may write them.
+///
+/// # Errors
+/// The same.
+pub fn lend_mut<'a, T: Element>(
+    elements: &'a mut Slice<T>,
+    to: &Arc<CudaStream>,
+) -> Result<Lent<LoanMut<'a, T>>> {
+    Ok(Lent { len: elements.len(), loan: elements.lend_mut(&stream(to)?)?, stream: to.clone() })
+}
+
+impl<L> Lent<L> {
+    /// The loan knows only its own stream, so a call on another must follow that and be over when it returns.
+    fn order<'a>(&self, stream: &'a CudaStream) -> SyncOnDrop<'a> {
+        if *stream == *self.stream {
+            return SyncOnDrop::Sync(None);
+        }
+        stream.context().record_err(stream.join(&self.stream));
+        SyncOnDrop::sync_stream(stream)
+    }
+}
+
+macro_rules! readable {
+    ($($loan:ident),*) => {$(
+        impl<T> DeviceSlice<T> for Lent<$loan<'_, T>> {
+            fn len(&self) -> usize {
+                self.len
+            }
+
+            fn stream(&self) -> &Arc<CudaStream> {
+                &self.stream
+            }
+        }
+
+        impl<T> DevicePtr<T> for Lent<$loan<'_, T>> {
+            fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+                (self.loan.as_ptr() as CUdeviceptr, self.order(stream))
+            }
+        }
+    )*};
+}
+readable!(Loan, LoanMut);
+
+impl<T> DevicePtrMut<T> for Lent<LoanMut<'_, T>> {
+    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        (self.loan.as_mut_ptr() as CUdeviceptr, self.order(stream))
+    }
+}

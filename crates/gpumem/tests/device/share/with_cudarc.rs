@@ -1,0 +1,145 @@
+//! cudarc loads the real driver itself, so all of these need a card.
+
+use std::sync::Arc;
+
+use cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
+use cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
+use cudarc::driver::{CudaContext, CudaStream};
+use gpumem::live::*;
+use gpumem::with_cudarc::{device, into_array, into_slice, lend, lend_mut, stream, with_view, with_view_mut};
+
+use super::*;
+
+type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
+
+/// Runs on a thread of its own, because cudarc leaves its context current.
+fn with_two_streams(test: impl FnOnce(&Rig, [Arc<CudaStream>; 2]) -> Outcome + Send) {
+    let run = || -> Outcome {
+        let (rig, context) = (Rig::new()?, CudaContext::new(0)?);
+        assert_eq!(device(&context)?, rig.gpu);
+        test(&rig, [context.new_stream()?, context.new_stream()?])?;
+        Ok(context.synchronize()?)
+    };
+    std::thread::scope(|scope| _ = scope.spawn(|| run().unwrap()));
+}
+
+#[test]
+#[ignore = "it needs a card and cuBLAS"]
+fn cublas_multiplies_our_arrays() {
+    with_two_streams(|rig @ Rig { a, b, .. }, [theirs, _]| {
+        const N: usize = 48;
+        let (blas, n) = (CudaBlas::new(theirs.clone())?, N as i32);
+        let product = GemmConfig {
+            transa: CUBLAS_OP_N,
+            transb: CUBLAS_OP_N,
+            m: n,
+            n,
+            k: n,
+            alpha: 1.0,
+            lda: n,
+            ldb: n,
+            beta: 0.0,
+            ldc: n,
+        };
+        // The first product also loads cuBLAS's kernels, which would hide a missing wait.
+        for _ in 0..2 {
+            let [left, right] =
+                [(); 2].map(|()| (0..N * N).map(|_| f32::from(fastrand::i8(-9..9))).collect::<Vec<_>>());
+            let (mut x, y, mut z) = (
+                DeviceArray::zeros(a, N * N)?,
+                MappedArray::from_slice(a, &right)?,
+                DeviceArray::zeros(a, N * N)?,
+            );
+            let source = DeviceArray::from_slice(a, &left)?;
+            rig.stall(a).and(x.copy_from(a, &source))?;
+            // SAFETY: all three have the sizes that `product` says.
+            unsafe {
+                blas.gemm(product, &lend(&x, &theirs)?, &lend(&y, &theirs)?, &mut lend_mut(&mut z, &theirs)?)
+            }?;
+            x.fill(b, 0.0)?;
+            let expected = (0..N * N)
+                .map(|at| (0..N).map(|k| left[k * N + at % N] * right[at / N * N + k]).sum::<f32>());
+            assert_eq!(DeviceArray::from_array(b, &z)?.to_vec()?, expected.collect::<Vec<_>>());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn a_loan_is_right_on_another_of_their_streams_too() {
+    with_two_streams(|rig @ Rig { a, .. }, [theirs, another]| {
+        let (mut array, mut slice) = (DeviceArray::<u32>::zeros(a, 4)?, another.alloc_zeros::<u32>(4)?);
+        rig.stall(a).and(array.fill(a, 6))?;
+        another.memcpy_dtod(&lend(&array, &theirs)?, &mut slice)?;
+        array.fill(a, 0)?;
+        assert_eq!(another.clone_dtoh(&slice)?, [6; 4]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn our_kernels_use_their_slices_on_any_stream() {
+    with_two_streams(|rig @ Rig { a, add, .. }, [theirs, another]| {
+        let (ones, mut x, mut y) =
+            (theirs.clone_htod(&[1_u32; 8])?, theirs.alloc_zeros::<u32>(8)?, theirs.alloc_zeros::<u32>(8)?);
+        rig.stall(&stream(&another)?)?;
+        another.memcpy_dtod(&ones, &mut x)?;
+        with_view(&x.slice(4..), |x| {
+            with_view_mut(&mut y.slice_mut(..4), |y| rig.stall(a).and(add.launch(a, 4, (x, y, 1))))
+        })?;
+        another.memset_zeros(&mut x)?;
+        assert_eq!(another.clone_dtoh(&y)?, [2, 2, 2, 2, 0, 0, 0, 0]);
+
+        let (y, mut x) = (into_array(y)?, into_array(x)?);
+        rig.stall(a).and(add.launch(a, 8, (&y, &mut x, 5)))?;
+        drop(y);
+        assert_eq!(another.clone_dtoh(&into_slice(x)?)?, [7, 7, 7, 7, 5, 5, 5, 5]);
+        fails!(into_slice(DeviceArray::<u32>::zeros(a, 1)?), ErrorKind::InvalidInput { .. });
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn their_slices_and_streams_work_with_live_types() {
+    with_two_streams(|Rig { module, .. }, [theirs, _]| {
+        // SAFETY: it has this signature, checks every index, and gets one thread.
+        let relay = unsafe { module.kernel::<(In<u32>, InOut<u32>, FromHost<u32>, ToHost<u32>)>("relay") }?;
+        let (ours, x, mut y) =
+            (stream(&theirs)?, into_array(theirs.clone_htod(&[1_u32, 2])?)?, theirs.alloc_zeros::<u32>(2)?);
+        let ((mut sender, from_host), (to_host, mut receiver)) =
+            (channel_to_device(&ours, 1)?, channel_to_host(&ours, 2)?);
+        with_view_mut(&mut y.as_view_mut(), |y| {
+            let running = relay.spawn(Shape::grid(1).block(1), (&x, y, from_host, to_host))?;
+            sender.send(10)?;
+            assert_eq!(receiver.recv()?, Some(11));
+            running.join()
+        })?;
+        assert_eq!((theirs.clone_dtoh(&y)?, x.fetch(&ours, 1)?.wait()?), (vec![11, 12], [2]));
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn nothing_reaches_a_view_after_its_call() {
+    with_two_streams(|rig @ Rig { a, gpu, .. }, [theirs, _]| {
+        let mut slice = theirs.alloc_zeros::<u32>(4)?;
+        for is_forgetful in [false, true] {
+            let graph = with_view_mut(&mut slice.as_view_mut(), |view| {
+                let graph = Graph::record(gpu, |g| g.fill(&mut view.slice_mut(1..), 1))?;
+                rig.stall(a).and(graph.replay(a))?;
+                if is_forgetful {
+                    std::mem::forget(view.slice(..1).host()?);
+                }
+                Ok(graph)
+            })?;
+            fails!(graph.replay(a), ErrorKind::InvalidInput { .. });
+            assert_eq!(theirs.clone_dtoh(&slice)?, [0, 1, 1, 1]);
+            theirs.memset_zeros(&mut slice)?;
+        }
+        Ok(())
+    });
+}

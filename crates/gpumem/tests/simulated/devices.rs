@@ -1,0 +1,116 @@
+//! Copies between two cards.
+
+use gpumem::sim::Profile;
+
+use crate::support::*;
+
+fn two_cards(profile: Profile) -> Result<(Rig, Stream)> {
+    let rig = Rig::simulated(profile.devices(2))?;
+    let far = rig.open(1)?.stream()?;
+    Ok((rig, far))
+}
+
+fn there_and_back<Near: Kind, Far: Kind>() -> Result<()> {
+    for is_on_far_stream in [false, true] {
+        let ((rig, far), values) = (two_cards(Profile::default())?, random::<u32>(100));
+        let (source, mut near) =
+            (DeviceArray::from_slice(&rig.a, &values)?, Array::<u32, Near>::zeros(&rig.a, 100)?);
+        let (mut there, other_far) = (Array::<u32, Far>::zeros(&far, 100)?, far.device().stream()?);
+        let stream = if is_on_far_stream { &far } else { &rig.b };
+        // The first copy may wait for both cards.
+        there.copy_from(stream, &near)?;
+        rig.stall(&rig.a).and(rig.add.launch(&rig.a, 100, (&source, &mut near, 0)))?;
+        there.copy_from(stream, &near)?;
+        near.fill(&rig.c, 0)?;
+        let again = DeviceArray::from_array(&other_far, &there)?;
+        drop(there);
+        near.slice_mut(10..).copy_from(stream, &again.slice(..90))?;
+        drop(again);
+        assert_eq!(near.to_vec()?, [&[0; 10], &values[..90]].concat());
+    }
+    Ok(())
+}
+
+fn copies_are_ordered_on_both_cards<Near: Kind>() -> Result<()> {
+    there_and_back::<Near, kind::Device>()
+        .and(there_and_back::<Near, kind::Mapped>())
+        .and(there_and_back::<Near, kind::Unified>())
+}
+
+for_each_kind!(copies_are_ordered_on_both_cards);
+
+#[test]
+fn a_pinned_vector_can_be_copied_to_another_card() -> Result<()> {
+    let (rig, far) = two_cards(Profile::default())?;
+    assert_eq!(DeviceArray::from_array(&far, &MappedArray::pin(&rig.gpu, vec![4_u8; 9])?)?.to_vec()?, [4; 9]);
+    Ok(())
+}
+
+#[test]
+fn peer_access_is_turned_on_once_where_it_exists() -> Result<()> {
+    for (peer_access, pools, expected) in [(true, true, [2, 2]), (true, false, [2, 0]), (false, true, [0, 0])]
+    {
+        let (rig, far) = two_cards(Profile::default().peer_access(peer_access).memory_pools(pools))?;
+        let near = DeviceArray::<u8>::ones(&rig.a, 4)?;
+        let (back, calls) = rig
+            .simulator()
+            .calls_during(|| DeviceArray::from_array(&rig.a, &DeviceArray::from_array(&far, &near)?));
+        let count = |name| calls.iter().filter(|call| **call == name).count();
+        assert_eq!(
+            (["cuCtxEnablePeerAccess", "cuMemPoolSetAccess"].map(count), count("cuMemcpyPeerAsync")),
+            (expected, 2)
+        );
+        assert_eq!(back?.to_vec()?, [1; 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn peer_access_is_put_off_beside_a_service() -> Result<()> {
+    let (rig, far) = two_cards(Profile::default())?;
+    // SAFETY: it has this signature.
+    let triple = unsafe {
+        rig.gpu
+            .load(include_str!("../device/cuda/decide.ptx"))?
+            .kernel::<(live::Requests<u32, u32>,)>("triple")
+    }?;
+    let near = DeviceArray::<u8>::ones(&rig.a, 4)?;
+    let copy_connects = || {
+        let (copy, calls) = rig.simulator().calls_during(|| DeviceArray::from_array(&far, &near));
+        assert_eq!(copy?.to_vec()?, [1; 4]);
+        Result::<_>::Ok(calls.contains(&"cuCtxEnablePeerAccess"))
+    };
+    let service = Service::start(&triple, 1, std::time::Duration::from_secs(20), |requests| (requests,))?;
+    assert!(!copy_connects()?);
+    service.shutdown()?;
+    assert!(copy_connects()?);
+    Ok(())
+}
+
+#[test]
+fn a_third_cards_stream_and_another_drivers_array_are_refused() -> Result<()> {
+    let (rig, stranger) =
+        (Rig::simulated(Profile::default().devices(3))?, Rig::simulated(Profile::default())?);
+    let (mut near, there) =
+        (DeviceArray::<u8>::ones(&rig.a, 4)?, DeviceArray::ones(&rig.open(1)?.stream()?, 4)?);
+    fails!(near.copy_from(&rig.open(2)?.stream()?, &there), ErrorKind::WrongDevice { .. });
+    fails!(near.copy_from(&rig.a, &DeviceArray::ones(&stranger.a, 4)?), ErrorKind::InvalidInput { .. });
+    fails!(
+        // SAFETY: it is refused.
+        unsafe { DeviceArray::<u8>::from_raw(&rig.a, there.device_address(), 4, ()) },
+        ErrorKind::WrongDevice { found: 1, .. }
+    );
+    Ok(())
+}
+
+#[test]
+fn a_closed_device_can_be_opened_again() -> Result<()> {
+    let rig = Rig::simulated(Profile::default().devices(2))?;
+    for value in 0..2_u8 {
+        let gpu = rig.open(1)?;
+        assert_eq!(MappedArray::filled(&gpu.stream()?, 2, value)?.to_vec()?, [value; 2]);
+        let (outcome, calls) = rig.simulator().calls_during(|| gpu.close());
+        assert_eq!((outcome?, calls.last()), ((), Some(&"cuDevicePrimaryCtxRelease_v2")));
+    }
+    Ok(())
+}
