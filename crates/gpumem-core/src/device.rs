@@ -11,7 +11,7 @@ use crate::code::{Loaded, Loader, Runtime};
 use crate::context::{Context, DeviceInfo, Occupancy, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, LiveAllocation, MemoryKind, MemoryStats};
-use crate::order::Gate;
+use crate::order::{Gate, Timeline};
 use crate::transfer::Transfers;
 use crate::wait::{Alarm, Patience};
 
@@ -30,8 +30,11 @@ pub(crate) struct Parts {
     pub(crate) loader: Arc<Loader>,
     pub(crate) heap: Arc<Heap>,
     ignores_watchdog: AtomicBool,
-    /// The contexts with which peer access has been seen to. Only one of two has the other here.
-    pub(crate) peers: Mutex<Vec<Weak<Context>>>,
+    /// The contexts with which peer access has been seen to, and whether it is on. Only one of two has
+    /// the other here.
+    pub(crate) peers: Mutex<Vec<(Weak<Context>, bool)>>,
+    /// Its streams that other devices' trackers may hold, and with them its context.
+    pub(crate) crossed: Mutex<Vec<Weak<Timeline>>>,
     registry: Weak<Registry>,
 }
 
@@ -57,6 +60,7 @@ impl Device {
             heap,
             ignores_watchdog: false.into(),
             peers: Mutex::default(),
+            crossed: Mutex::default(),
             registry: Arc::downgrade(registry),
         })))
     }
@@ -73,6 +77,10 @@ impl Device {
         let mut devices = registry.lock();
         if Arc::strong_count(&self.0) > 2 {
             let problem = "it still has arrays, streams, modules or other handles; drop them first";
+            return Err(ErrorKind::InvalidInput { problem }.into());
+        }
+        if self.0.crossed.lock().iter().any(|timeline| timeline.strong_count() > 0) {
+            let problem = "another device's array remembers a copy on one of its streams; drop that, and trim its device";
             return Err(ErrorKind::InvalidInput { problem }.into());
         }
         devices.retain(|device| *device != self);

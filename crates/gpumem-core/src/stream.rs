@@ -25,7 +25,7 @@ pub struct Stream {
 
 /// A moment in a stream, by the card's clock.
 #[derive(Debug)]
-pub struct Timestamp(Event);
+pub struct Timestamp(Event, Device);
 
 impl Stream {
     /// A new stream, which does not synchronise with the default one.
@@ -36,19 +36,17 @@ impl Stream {
     /// A stream of somebody else's, who may go on using it.
     ///
     /// # Safety
-    /// It is alive until `owner` is dropped, and is never captured into a graph while we use it.
+    /// It is alive until `owner` is dropped, and no other thread begins to capture it during a call of ours.
     pub unsafe fn adopt(device: &Device, raw: CUstream, owner: Owner) -> Result<Self> {
-        /// `CU_STREAM_PER_THREAD`.
-        const PER_THREAD: usize = 2;
-        if raw.0.addr() == PER_THREAD {
-            let problem =
-                "the per-thread default stream is another stream in each thread; use an explicit one";
+        // `CU_STREAM_PER_THREAD`, and what Python's DLPack protocol passes for no stream.
+        if [2, usize::MAX].contains(&raw.0.addr()) {
+            let problem = "the per-thread default stream and -1 name no one stream; use an explicit one";
             return Err(ErrorKind::InvalidInput { problem }.into());
         }
         // SAFETY: the caller's promise.
         unsafe { check_context(&device.0.context, raw) }?;
         // SAFETY: it is that context's, and the open timeline keeps its owner.
-        let timeline = device.0.heap.introduce(unsafe { Timeline::adopt(&device.0.context, raw) })?;
+        let timeline = device.0.heap.introduce(unsafe { Timeline::adopt(&device.0.context, raw) }?)?;
         Ok(Self::over(device, OpenTimeline::new(timeline, Some(owner))))
     }
 
@@ -123,8 +121,9 @@ impl Stream {
 
     /// Waits for the operations that there are now, as a future.
     pub fn wait_async(&self) -> impl Future<Output = Result<()>> + use<> {
-        let tail = Point::tail_of(&self.open.timeline);
-        async { tail?.wait_async().await }
+        let (tail, device) = (Point::tail_of(&self.open.timeline), self.device.clone());
+        // Holding the device keeps it from being closed meanwhile.
+        async move { tail?.wait_async().await.and(device.check_usable()) }
     }
 
     /// Whether every operation so far has finished.
@@ -152,7 +151,7 @@ impl Stream {
         submit(&self.open.timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuEventRecord(event.raw, stream))
         })?;
-        Ok(Timestamp(event))
+        Ok(Timestamp(event, self.device.clone()))
     }
 }
 
@@ -181,7 +180,7 @@ impl Timestamp {
     /// Waits for both moments, and gives the time between them, or zero if `earlier` is the later.
     pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
         let context = &self.0.context;
-        context.check_same(&earlier.0.context)?;
+        self.1.check_same(&earlier.1)?;
         let current = context.enter()?;
         for moment in [earlier, self] {
             Patience::Forever.wait(|| moment.0.has_happened(&current))?;

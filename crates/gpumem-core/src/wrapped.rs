@@ -43,7 +43,7 @@ impl Buffer {
     }
 
     /// Ends the use of a wrapped buffer that others may still hold: the stream that it was wrapped with
-    /// follows all its uses, and later ones fail. If that cannot be arranged, this waits for the card.
+    /// follows all its uses, and later ones fail. If that cannot be arranged, this waits for them.
     pub fn revoke(&self) {
         let (region, home) = (self.region(), self.allocation.home_stream().expect("it is wrapped"));
         if self.device.check_usable().is_err() {
@@ -59,6 +59,9 @@ impl Buffer {
         let context = &self.device.0.context;
         let wait = || {
             region.tracker().wait_regardless()?;
+            if lock.is_ok() {
+                return Ok(());
+            }
             // SAFETY: the call has no requirements. A forgotten loan's work is known to no tracker.
             context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) })
         };

@@ -58,10 +58,11 @@ impl Device {
     /// Waits for the card, frees all that gpumem holds there, and lets go of the context.
     ///
     /// Most programs never need this. A plugin does, before its host destroys an [adopted](Self::adopt) context.
+    /// It also waits for the owners of wrapped memory to be dropped, so hold no lock that they need, such as Python's.
     ///
     /// # Errors
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) while it has an array, a stream, a module or another
-    /// handle. After any error it stays open.
+    /// handle, or while another device's array remembers a copy on one of its streams. After any error it stays open.
     pub fn close(self) -> Result<()> {
         self.0.close().doing("closing a device")
     }

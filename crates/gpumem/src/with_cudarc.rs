@@ -8,8 +8,8 @@
 //! | a `CudaSlice`, for longer | gpumem | [`into_array`], and then perhaps [`into_slice`] |
 //! | an array | cudarc's cuBLAS, copies and the like | [`lend`], [`lend_mut`] |
 //!
-//! Each side's work is ordered behind the other's. None of this may be used on a stream that is being
-//! captured.
+//! Each side's work is ordered behind the other's. gpumem refuses a stream that is being captured. Like any
+//! call of cudarc's, these may leave its context current.
 //!
 //! ```no_run
 #![doc = include_str!("../examples/with_cudarc.rs")]
@@ -22,7 +22,7 @@ use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice,
     SyncOnDrop,
 };
-use gpumem_core::Result;
+use gpumem_core::{Doing, ErrorKind, Result};
 
 use crate::array::{DeviceArray, Element, Rejected, Slice};
 use crate::device::Device;
@@ -50,6 +50,17 @@ pub fn stream(stream: &Arc<CudaStream>) -> Result<Stream> {
     unsafe { Stream::adopt(&device(stream.context())?, stream.cu_stream().cast(), stream.clone()) }
 }
 
+/// A stream that cudarc has just been asked to make wait. With an error stored, it does not.
+fn following(own: &Arc<CudaStream>) -> Result<Stream> {
+    let stored = own.context().check_err();
+    own.context().record_err(stored);
+    let problem = "cudarc has stored an error, and orders nothing until its `check_err` has taken that";
+    stored
+        .map_err(|_| ErrorKind::InvalidInput { problem })
+        .doing("using a slice of cudarc's")
+        .and_then(|()| stream(own))
+}
+
 /// Private, so that only [`into_slice`], which tells cudarc of our work, can get the slice back.
 struct Owned<T>(CudaSlice<T>);
 
@@ -59,11 +70,11 @@ struct Owned<T>(CudaSlice<T>);
 /// Only [the general ones](crate#errors).
 pub fn into_array<T: Element>(mut slice: CudaSlice<T>) -> Result<DeviceArray<T>, Rejected<CudaSlice<T>>> {
     let (own, len) = (slice.stream().clone(), slice.len());
-    let stream = match stream(&own) {
+    let address = slice.device_ptr_mut(&own).0;
+    let stream = match following(&own) {
         Ok(stream) => stream,
         Err(error) => return Err(Rejected { error, value: slice }),
     };
-    let address = slice.device_ptr_mut(&own).0;
     // SAFETY: we own the slice, and its stream now follows all its earlier uses.
     unsafe { DeviceArray::from_raw(&stream, address, len, Owned(slice)) }
         .map_err(|Rejected { error, value: Owned(value) }| Rejected { error, value })
@@ -83,7 +94,7 @@ pub fn into_slice<T: Element>(array: DeviceArray<T>) -> Result<CudaSlice<T>, Rej
 
 /// Lets `use_it` read a view of cudarc's as gpumem elements. cudarc's later work follows what it has queued.
 ///
-/// Join a [spawned](crate::Kernel::spawn) kernel before `use_it` returns, or this waits for the card. A
+/// Join a [spawned](crate::Kernel::spawn) kernel before `use_it` returns, or this waits for it. A
 /// graph that it records cannot be replayed afterwards.
 ///
 /// # Errors
@@ -121,7 +132,7 @@ impl<T: Element> Borrowed<T> {
     /// The memory is ours until this is dropped, and is then used only in that stream's order.
     unsafe fn new(own: &Arc<CudaStream>, address: u64, len: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { DeviceArray::ownerless(&stream(own)?, address, len) }.map(Self)
+        unsafe { DeviceArray::ownerless(&following(own)?, address, len) }.map(Self)
     }
 }
 
@@ -133,7 +144,8 @@ impl<T: Element> Drop for Borrowed<T> {
 
 /// A [`Loan`] or a [`LoanMut`] that cudarc's calls take like a slice of their own.
 ///
-/// They should be on the stream that it was lent to. On another they are right too, but wait for the GPU.
+/// They should be on the stream that it was lent to. On another of its context they wait for the GPU. Do not
+/// give it to cudarc's copies between contexts, which hide their stream from its own slices too.
 #[derive(Debug)]
 #[must_use]
 pub struct Lent<L> {

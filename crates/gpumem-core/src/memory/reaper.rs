@@ -1,7 +1,7 @@
 //! Releases the owners of foreign memory after its last use.
 //!
 //! An owner may free, which waits for every kernel, or take an interpreter's lock. So it is dropped on a
-//! thread of its own, under no lock of ours, and not while a kernel may be waiting for the host.
+//! thread of its own, with its context current, and not while a kernel may be waiting for the host.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -35,10 +35,9 @@ pub(super) struct Foreign {
     pub(super) stream: OpenTimeline,
 }
 
-/// The fields are dropped in this order.
 #[derive(Debug)]
 struct Retired {
-    _foreign: Foreign,
+    foreign: Foreign,
     block: Box<Block>,
     _pending: Arc<()>,
 }
@@ -62,7 +61,7 @@ impl Reaper {
     }
 
     pub(super) fn retire(&self, foreign: Foreign, block: Box<Block>) {
-        let retired = Retired { _foreign: foreign, block, _pending: self.pending.clone() };
+        let retired = Retired { foreign, block, _pending: self.pending.clone() };
         // The thread outlives its sender.
         std::mem::forget(self.sender.lock().as_ref().expect("it has been started").send(retired));
     }
@@ -73,13 +72,21 @@ impl Reaper {
     }
 }
 
-fn release(gate: &Gate, retired: Retired) {
-    let tracker = &retired.block.tracker;
-    // This fails only after a fault, and then nothing is running.
-    _ = Patience::Forever.wait(|| {
-        tracker.context.check_usable()?;
-        Ok(gate.stop(|| Ok(())).and_then(|()| tracker.wait(Patience::Poll)).is_ok())
-    });
-    tracing::debug!(address = retired.block.address, "releasing the owner of foreign memory");
-    _ = catch_unwind(AssertUnwindSafe(|| drop(retired)));
+fn release(gate: &Gate, Retired { foreign, block, _pending }: Retired) {
+    let (tracker, mut foreign) = (&block.tracker, Some(foreign));
+    let mut let_go = || {
+        tracing::debug!(address = block.address, "releasing the owner of foreign memory");
+        tracker.context.clean_up(|_| Ok(_ = catch_unwind(AssertUnwindSafe(|| drop(foreign.take())))));
+    };
+    let attempt = || match tracker.wait(Patience::Poll).and_then(|()| gate.stop_for_stranger(&mut let_go)) {
+        Err(error) if matches!(error.kind(), ErrorKind::Fault { .. }) => Err(error),
+        outcome => Ok(outcome.is_ok()),
+    };
+    // After our own fault nothing is running. After another device's, who knows.
+    if Patience::Forever.wait(attempt).is_err() && !tracker.context.is_usable() {
+        let_go();
+    }
+    std::mem::forget(foreign);
+    // Before it stops counting as pending, since it holds the context.
+    drop(block);
 }

@@ -3,20 +3,28 @@
 //! Together they would deadlock, and take every other thread's launches with them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::timeline::Timeline;
 use crate::error::{ErrorKind, Result};
 
-/// One for each context. Its lock comes before all others in this module.
+/// A stranger who takes longer is waiting for our caller, or is in a free, which holds the launch up anyway.
+const STRANGER_GRACE: Duration = Duration::from_secs(1);
+
+/// One for each context. Its locks come before all others in this module.
 #[derive(Debug, Default)]
-pub(crate) struct Gate(Mutex<Vec<Arc<Timeline>>>);
+pub(crate) struct Gate {
+    waiters: Mutex<Vec<Arc<Timeline>>>,
+    /// Held during a stranger's call. It comes before `waiters`.
+    stranger: Mutex<()>,
+}
 
 impl Gate {
     /// Makes a call that waits for every kernel, or fails with `Busy` if one may be waiting for us.
     pub(crate) fn stop<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut waiters = self.0.lock();
+        let mut waiters = self.waiters.lock();
         waiters.iter().try_for_each(|waiter| waiter.check_can_be_awaited())?;
         waiters.clear();
         call()
@@ -33,9 +41,16 @@ impl Gate {
         }
     }
 
+    /// The same for somebody else's code, which may use the gate itself, or need a lock of one who does.
+    pub(crate) fn stop_for_stranger(&self, call: impl FnOnce()) -> Result<()> {
+        let _stranger = self.stranger.lock();
+        self.stop(|| Ok(())).map(|()| call())
+    }
+
     /// Launches on a waiter's timeline, with no stopping call in between.
     pub(crate) fn admit(&self, waiter: &Arc<Timeline>, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        let mut waiters = self.0.lock();
+        let _stranger = self.stranger.try_lock_for(STRANGER_GRACE);
+        let mut waiters = self.waiters.lock();
         waiters.retain(|earlier| earlier.check_can_be_awaited().is_err());
         launch().map(|()| waiters.push(waiter.clone()))
     }

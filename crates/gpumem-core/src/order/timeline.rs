@@ -84,8 +84,9 @@ impl Timeline {
 
     /// # Safety
     /// The stream is that context's, runs its work in one order, and is alive whenever it is submitted to.
-    pub(crate) unsafe fn adopt(context: &Arc<Context>, raw: CUstream) -> Arc<Self> {
-        Self::over(context, raw, true)
+    pub(crate) unsafe fn adopt(context: &Arc<Context>, raw: CUstream) -> Result<Arc<Self>> {
+        let timeline = Self::over(context, raw, true);
+        timeline.check_not_captured(&context.enter()?).map(|()| timeline.clone())
     }
 
     fn over(context: &Arc<Context>, raw: CUstream, is_adopted: bool) -> Arc<Self> {
@@ -133,17 +134,39 @@ impl Timeline {
     /// Waits for every operation submitted so far.
     pub(crate) fn wait_for_all(&self, patience: Patience) -> Result<()> {
         self.context.check_usable()?;
-        let last = self.count_all(&mut *patience.lock(&self.queue)?);
+        if self.is_adopted && !matches!(patience, Patience::Forever) {
+            // Each of these may be repeated, and an event for each would pile up.
+            let current = self.context.enter()?;
+            self.check_not_captured(&current)?;
+            // SAFETY: the stream is alive while it is asked about.
+            let query = || unsafe { current.table().cuStreamQuery(self.raw) };
+            return patience.wait(|| confirmed(&current, (EntryPoint::cuStreamQuery, query()), || Ok(())));
+        }
+        let last = self.count_all(&mut *patience.lock(&self.queue)?)?;
         self.wait_for(last, patience)
     }
 
     /// The last operation's number. What others have added to an adopted stream counts as one more.
-    fn count_all(&self, queue: &mut Queue) -> u64 {
+    fn count_all(&self, queue: &mut Queue) -> Result<u64> {
         if self.is_adopted {
+            self.check_not_captured(&self.context.enter()?)?;
             queue.last.clear();
             queue.submitted += 1;
         }
-        queue.submitted
+        Ok(queue.submitted)
+    }
+
+    /// Work on a stream that is being captured would run at times of which no tracker knows.
+    fn check_not_captured(&self, current: &Current) -> Result<()> {
+        let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is alive while it is used, and the pointer is valid.
+        unsafe { cuda!(current, cuStreamIsCapturing(self.raw, &mut status)) }?;
+        let problem = "the stream is being captured; end that first, or record a gpumem `Graph`";
+        if status == CU_STREAM_CAPTURE_STATUS_NONE {
+            Ok(())
+        } else {
+            Err(ErrorKind::InvalidInput { problem }.into())
+        }
     }
 
     /// Whether every operation submitted so far has finished.
@@ -190,7 +213,7 @@ impl Timeline {
     /// The last operation's number. It gets an event, so that later work cannot delay it.
     pub(super) fn mark_last(&self) -> Result<u64> {
         let current = self.context.enter()?;
-        let number = self.count_all(&mut self.queue.lock());
+        let number = self.count_all(&mut self.queue.lock())?;
         self.mark_for(number, &current, Patience::Forever).map(|_| number)
     }
 
@@ -294,6 +317,9 @@ impl Timeline {
         current: &Current,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<u64> {
+        if self.is_adopted {
+            self.check_not_captured(current)?;
+        }
         let mut queue = self.queue.lock();
         let mut waits = SmallVec::new();
         if !earlier.is_empty() {

@@ -34,6 +34,10 @@ impl Call<'_> {
         }
     }
 
+    pub(super) fn cuStreamIsCapturing(&mut self, stream: Handle, status: Pointer<u32>) -> Outcome {
+        self.own_stream(stream).and_then(|_| status.set(CU_STREAM_CAPTURE_STATUS_NONE))
+    }
+
     pub(super) fn cuStreamQuery(&mut self, stream: Handle) -> Outcome {
         self.learn_of_stream(stream, false)
     }

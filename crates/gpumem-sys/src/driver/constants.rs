@@ -45,6 +45,9 @@ macro_rules! with_constants {
             CUstream_flags_enum since 10 {
                 CU_STREAM_NON_BLOCKING = 1,
             }
+            CUstreamCaptureStatus_enum since 10 {
+                CU_STREAM_CAPTURE_STATUS_NONE = 0,
+            }
             CUevent_flags_enum since 10 {
                 CU_EVENT_DEFAULT = 0,
                 CU_EVENT_DISABLE_TIMING = 2,

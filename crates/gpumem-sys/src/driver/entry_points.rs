@@ -34,6 +34,7 @@ macro_rules! with_entry_points {
                 10 cuStreamCreate(stream: *mut CUstream, flags: c_uint);
                 10 cuStreamDestroy_v2(stream: CUstream);
                 10 cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+                10 cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
                 10 cuStreamQuery(stream: CUstream);
                 10 cuStreamSynchronize(stream: CUstream);
                 10 cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);

@@ -38,7 +38,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     }
 
     /// Like [`into_dlpack`](Self::into_dlpack), but you keep the array. Until the deleter is called, every use
-    /// of it fails with [`ErrorKind::Locked`]. Later ones follow the receiver's work on `consumer`.
+    /// of it but a peek fails with [`ErrorKind::Locked`]. Later ones follow the receiver's work on `consumer`.
     ///
     /// # Errors
     /// The same.

@@ -64,10 +64,12 @@ impl Stream {
     ///
     /// # Errors
     /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if it belongs to another context, and
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for the per-thread default stream.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for the per-thread default stream. Every use of it
+    /// fails so while it is being captured.
     ///
     /// # Safety
-    /// The stream is alive until `owner` is dropped, and gpumem does not use it while it is being captured.
+    /// The stream is alive until `owner` is dropped, and no other thread begins to capture it during a
+    /// call of gpumem's.
     pub unsafe fn adopt(
         device: &Device,
         stream: *mut c_void,

@@ -14,7 +14,8 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// A `DeviceArray` takes device or managed memory, a `MappedArray` pinned host memory, and a
     /// `UnifiedArray` what it would itself allocate.
     ///
-    /// After the array is dropped and its last use has finished, a thread of gpumem's drops `owner`. That is
+    /// After the array is dropped and its last use has finished, a thread of gpumem's drops `owner`, with the
+    /// context current. That is
     /// put off while a [spawned](crate::Kernel::spawn) kernel runs, since a free would wait for it.
     ///
     /// # Errors

@@ -48,7 +48,8 @@ fn a_pinned_vector_can_be_copied_to_another_card() -> Result<()> {
 
 #[test]
 fn peer_access_is_turned_on_once_where_it_exists() -> Result<()> {
-    for (peer_access, pools, expected) in [(true, true, [2, 2]), (true, false, [2, 0]), (false, true, [0, 0])]
+    for (peer_access, pools, expected) in
+        [(true, true, [2, 2, 0]), (true, false, [2, 0, 0]), (false, true, [0, 0, 2])]
     {
         let (rig, far) = two_cards(Profile::default().peer_access(peer_access).memory_pools(pools))?;
         let near = DeviceArray::<u8>::ones(&rig.a, 4)?;
@@ -56,10 +57,7 @@ fn peer_access_is_turned_on_once_where_it_exists() -> Result<()> {
             .simulator()
             .calls_during(|| DeviceArray::from_array(&rig.a, &DeviceArray::from_array(&far, &near)?));
         let count = |name| calls.iter().filter(|call| **call == name).count();
-        assert_eq!(
-            (["cuCtxEnablePeerAccess", "cuMemPoolSetAccess"].map(count), count("cuMemcpyPeerAsync")),
-            (expected, 2)
-        );
+        assert_eq!(["cuCtxEnablePeerAccess", "cuMemPoolSetAccess", "cuMemcpyPeerAsync"].map(count), expected);
         assert_eq!(back?.to_vec()?, [1; 4]);
     }
     Ok(())
@@ -100,6 +98,27 @@ fn a_third_cards_stream_and_another_drivers_array_are_refused() -> Result<()> {
         unsafe { DeviceArray::<u8>::from_raw(&rig.a, there.device_address(), 4, ()) },
         ErrorKind::WrongDevice { found: 1, .. }
     );
+    Ok(())
+}
+
+#[test]
+fn a_device_stays_open_while_another_remembers_its_stream() -> Result<()> {
+    let (rig, far) = two_cards(Profile::default())?;
+    let near = DeviceArray::<u8>::ones(&rig.a, 4)?;
+    drop((DeviceArray::from_array(&far, &near)?, far));
+    assert!(fails!(rig.open(1)?.close(), ErrorKind::InvalidInput { .. }).contains("remembers"));
+    drop(near);
+    rig.gpu.trim().and(rig.open(1)?.close())
+}
+
+#[test]
+fn polling_an_adopted_stream_makes_no_events() -> Result<()> {
+    let rig = Rig::simulated(Profile::default())?;
+    // SAFETY: the rig's stream outlives it.
+    let (adopted, _hold) =
+        (unsafe { Stream::adopt(&rig.gpu, rig.a.as_raw(), ()) }?, rig.simulator().hold(&rig.a)?);
+    let (is_idle, calls) = rig.simulator().calls_during(|| adopted.is_idle());
+    assert!(!is_idle? && calls.iter().all(|call| !call.contains("Event")), "{calls:?}");
     Ok(())
 }
 

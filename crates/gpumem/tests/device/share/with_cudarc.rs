@@ -143,3 +143,36 @@ fn nothing_reaches_a_view_after_its_call() {
         Ok(())
     });
 }
+
+#[test]
+#[ignore = "it needs a card"]
+fn a_slice_of_their_default_stream_is_freed_without_an_error() {
+    with_two_streams(|_, _| {
+        // A context that has made no stream does not make itself current in a drop.
+        let context = CudaContext::new(0)?;
+        let (slice, ours) =
+            (context.default_stream().alloc_zeros::<u32>(4)?, stream(&context.default_stream())?);
+        let (array, (owner, release)) = (into_array(slice)?, owner());
+        assert_eq!(array.to_vec()?, [0; 4]);
+        // SAFETY: it has no elements. Owners are dropped in order, so this one comes after the slice.
+        drop((array, unsafe { DeviceArray::<u32>::from_raw(&ours, 0, 0, owner) }?));
+        release.wait();
+        Ok(context.check_err()?)
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn a_stream_in_capture_is_refused() {
+    use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+    with_two_streams(|Rig { a, .. }, [theirs, _]| {
+        let (ours, mut array) = (stream(&theirs)?, DeviceArray::<u32>::ones(a, 4)?);
+        theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
+        fails!(array.fill(&ours, 0), ErrorKind::InvalidInput { .. });
+        fails!(lend(&array, &theirs), ErrorKind::InvalidInput { .. });
+        fails!(ours.synchronize(), ErrorKind::InvalidInput { .. });
+        theirs.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
+        assert_eq!(array.to_vec()?, [1; 4]);
+        Ok(())
+    });
+}
