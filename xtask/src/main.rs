@@ -2,9 +2,11 @@
 
 mod bench;
 mod bundle;
+mod chart;
 mod ci;
 mod doc;
 mod kernels;
+mod package;
 mod test;
 mod test_gpu;
 
@@ -22,10 +24,14 @@ enum Task {
     TestGpu(test_gpu::Options),
     /// Measures gpumem against hand-written driver calls and cudarc.
     Bench(bench::Options),
+    /// Redraws the chart in the docs.
+    Chart(chart::Options),
     /// Regenerates the committed PTX.
     Kernels(kernels::Options),
     /// Builds the rustdoc, with warnings denied.
     Doc,
+    /// Packages the crates, and runs the README's program from them and from git.
+    Package,
     /// Runs all that CI runs.
     Ci,
 }
@@ -39,6 +45,8 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Kernels(options) => kernels::run(&shell, &options),
         Task::Doc => doc::run(&shell),
+        Task::Chart(options) => chart::run(&shell, &options),
+        Task::Package => package::run(&shell),
         Task::Ci => ci::run(&shell),
     }
 }
