@@ -214,8 +214,12 @@ impl Function {
         let mut accesses = arguments.accesses.to_vec();
         accesses.extend(globals.iter().map(|global| global.buffer.region().access(global.mode)));
         accesses.extend(shared.iter().map(|buffer| buffer.region().access(Mode::Write)));
-        let arguments =
-            Arguments { accesses: &mut accesses, values: arguments.values, sizes: arguments.sizes };
+        let arguments = Arguments {
+            accesses: &mut accesses,
+            values: arguments.values,
+            sizes: arguments.sizes,
+            writes_constant: arguments.writes_constant,
+        };
         // SAFETY: as above.
         unsafe { self.kernel().launch(timeline, shape, arguments) }
     }

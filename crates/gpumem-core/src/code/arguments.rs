@@ -36,6 +36,8 @@ pub struct Arguments<'list, 'a> {
     pub(crate) values: &'list mut [*mut c_void],
     pub(crate) sizes: &'list [usize],
     pub(crate) accesses: &'list mut [Access<'a>],
+    /// Whether one lets the kernel write what was bound as a constant.
+    pub(crate) writes_constant: bool,
 }
 
 impl<'a> Argument<'a> {
@@ -67,6 +69,11 @@ impl<'a> Argument<'a> {
     pub fn span(region: Region<'a>, elements: usize, mode: Mode) -> Self {
         Self(Value::Memory { words: [region.address(), elements as u64], size: 16, region, mode })
     }
+
+    #[inline(always)]
+    fn writes_constant(&self) -> bool {
+        matches!(self.0, Value::Memory { region, mode: Mode::Write, .. } if region.is_constant())
+    }
 }
 
 impl Arguments<'_, '_> {
@@ -76,6 +83,7 @@ impl Arguments<'_, '_> {
     pub fn with<const N: usize, R>(list: &[Argument; N], call: impl FnOnce(Arguments) -> R) -> R {
         let (mut values, mut sizes) = ([std::ptr::null_mut(); N], [0; N]);
         let mut accesses = ArrayVec::<Access, N>::new();
+        let writes_constant = list.iter().any(Argument::writes_constant);
         for (index, argument) in list.iter().enumerate() {
             (values[index], sizes[index]) = match &argument.0 {
                 Value::Bytes(bytes) => (bytes.as_ptr().cast_mut().cast(), bytes.len()),
@@ -89,6 +97,6 @@ impl Arguments<'_, '_> {
                 }
             };
         }
-        call(Arguments { values: &mut values, sizes: &sizes, accesses: &mut accesses })
+        call(Arguments { values: &mut values, sizes: &sizes, accesses: &mut accesses, writes_constant })
     }
 }

@@ -102,10 +102,14 @@ impl Kernel {
         &self,
         timeline: &Arc<Timeline>,
         (shape, fixed): (&Shape, &Fixed),
-        Arguments { values, sizes, accesses }: Arguments,
+        Arguments { values, sizes, accesses, writes_constant }: Arguments,
     ) -> Result<()> {
         timeline.context.check_same(&self.context)?;
         self.check_parameters(sizes)?;
+        if writes_constant {
+            let problem = "a kernel cannot write a constant; pass it by `&`, or bind it with `global`";
+            return Err(ErrorKind::InvalidInput { problem }.into());
+        }
         let Some(Checked { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes }) =
             shape.check(fixed, &self.limits)?
         else {

@@ -52,7 +52,8 @@ impl<S: Signature> Kernel<S> {
     /// `shape` is a number of elements, `[x, y]`, `[x, y, z]` or a [`Shape`].
     ///
     /// # Errors
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape). A fault in the kernel comes from a later call.
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`InvalidInput`](crate::ErrorKind::InvalidInput)
+    /// if it would write a [constant](crate::Module::constant). A fault in the kernel comes from a later call.
     #[inline]
     pub fn launch(&self, stream: &Stream, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<()> {
         const { assert!(!S::IS_LIVE, "a kernel with a live parameter is started with `spawn`") };

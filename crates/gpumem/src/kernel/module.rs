@@ -70,14 +70,18 @@ impl Module {
     /// size of one is wrong.
     ///
     /// # Safety
+    /// All this holds for any lengths, contents, scalars and shapes that the handle admits, since safe
+    /// code chooses those. If the kernel needs a certain block or shared memory, call
+    /// [`fix_block`](Kernel::fix_block) and [`fix_shared_bytes`](Kernel::fix_shared_bytes) before the
+    /// handle is used or cloned.
+    ///
     /// - Each parameter and element type has the same layout in the kernel as in `S`.
     /// - The kernel never writes an [`In`](crate::In), and keeps no pointer to an argument.
     /// - It keeps the rules that the header gives for a [`ReplyTo`](crate::ReplyTo), a
     ///   [`Condition`](crate::Condition) and each [`live`](crate::live) parameter.
-    /// - It stays inside its arguments and its module's variables, for all lengths, scalars and
-    ///   shapes that the handle admits. Indexing with `[]` sees to the first. If the kernel needs a
-    ///   certain block or shared memory, call [`fix_block`](Kernel::fix_block) and
-    ///   [`fix_shared_bytes`](Kernel::fix_shared_bytes) before the handle is used.
+    /// - It stays inside its arguments and its module's variables. Indexing with `[]` sees to the first.
+    /// - It does so beside the module's other launches, which may run at the same time. Only a
+    ///   [bound](Self::global) variable orders them.
     pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {
         // SAFETY: the caller's promise is the same.
         self.0.function(name).and_then(|function| unsafe { Kernel::new(function) }).doing("finding a kernel")
@@ -111,6 +115,8 @@ impl Module {
     }
 
     /// Binds a `__constant__` variable, or any that kernels only read. Launches still overlap.
+    ///
+    /// Copies, fills and host views can change the array, but a launch refuses to take it by `&mut`.
     ///
     /// # Errors
     /// As for [`global`](Self::global).
