@@ -45,6 +45,8 @@ impl Simulator {
     }
 
     /// Makes the `n`-th driver call from now, counted from 0, do nothing and return `CUDA_ERROR_UNKNOWN`.
+    ///
+    /// A thread's second failing `cuStreamSynchronize` in a row still waits, so that no copy outlives its slice.
     pub fn fail_call(&self, n: u64) {
         self.0.doomed.lock().push(self.call_count().saturating_add(n));
     }

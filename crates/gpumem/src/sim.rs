@@ -94,6 +94,8 @@ impl Simulator {
     }
 
     /// Makes the `n`-th driver call from now, counted from 0, do nothing and fail.
+    ///
+    /// A thread's second failing `cuStreamSynchronize` in a row still waits, so that no copy outlives its slice.
     pub fn fail_call(&self, n: u64) {
         self.machine.fail_call(n);
     }

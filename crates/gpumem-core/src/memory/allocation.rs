@@ -124,8 +124,10 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let foreign = if let Home::Foreign(_, foreign) = &mut self.home { foreign.take() } else { None };
+        // Only the reaper may drop an owner. If a `tracing` subscriber panics before that, it leaks.
+        let foreign = ManuallyDrop::new(foreign);
         if self.block.tracker.context.is_inherited() {
-            return std::mem::forget(foreign);
+            return;
         }
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
@@ -137,7 +139,7 @@ impl Drop for Allocation {
             "retiring"
         );
         label.clear();
-        match (&self.home, foreign) {
+        match (&self.home, ManuallyDrop::into_inner(foreign)) {
             (Home::Pool(pool), _) => pool.retire(block, self.len),
             (Home::Foreign(reaper, _), Some(foreign)) if foreign.owner.is_some() => {
                 reaper.retire(*foreign, block)

@@ -45,13 +45,22 @@ impl Untracked<'_> {
     }
 }
 
+impl Drop for Untracked<'_> {
+    fn drop(&mut self) {
+        // A `tracing` subscriber can panic between two copies, and the range is about to be unlocked.
+        if std::thread::panicking() {
+            _ = self.0.context.enter().and_then(|current| drain(&self.0, &current));
+        }
+    }
+}
+
 impl SideStreams {
     pub(super) fn new(heap: &Arc<Heap>) -> Self {
         Self { heap: heap.clone(), free: Mutex::default() }
     }
 
     /// Lends a stream for copies of a locked range, and returns only when they are
-    /// over, on failure too.
+    /// over, on failure and on a panic too.
     pub(super) fn drained_after(&self, work: impl FnOnce(&Untracked) -> Result<()>) -> Result<()> {
         let side = Untracked(self.lease()?);
         let current = side.0.context.enter()?;
@@ -83,13 +92,14 @@ pub(super) fn copy_now(
 ) -> Result<()> {
     let current = side.context.enter()?;
     enqueue(&current, side.raw)?;
-    drain(side, &current).inspect_err(|_| _ = drain(side, &current))
+    drain(side, &current)
 }
 
-/// Also the second try after a failed wait. If that fails too, the context is dead and runs nothing.
+/// Tries again after a failure. If that fails too, the context is dead and runs nothing.
 fn drain(side: &Timeline, current: &Current) -> Result<()> {
     // SAFETY: the timeline owns its stream.
-    unsafe { cuda!(current, cuStreamSynchronize(side.raw)) }
+    let wait = || unsafe { cuda!(current, cuStreamSynchronize(side.raw)) };
+    wait().inspect_err(|_| _ = wait())
 }
 
 impl Deref for Lease<'_> {

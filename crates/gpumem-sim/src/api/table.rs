@@ -1,5 +1,6 @@
 //! The function table: counts, logs and fails calls as a test asks, and dispatches the rest.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,6 +12,11 @@ use super::call::{Call, Outcome, Polling};
 use super::pointers::Received;
 use crate::model::Shared;
 use crate::profile::Profile;
+
+thread_local! {
+    /// Whether this thread's last `cuStreamSynchronize` was made to fail.
+    static HAS_FAILED_TO_WAIT: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(crate) struct Table {
     pub(crate) shared: Arc<Shared>,
@@ -37,7 +43,11 @@ impl Table {
         if !self.provides(entry) {
             return CUDA_ERROR_NOT_SUPPORTED;
         }
-        if self.doomed.lock().contains(&number) {
+        let is_doomed = self.doomed.lock().contains(&number);
+        // A caller whose wait fails twice takes the stream for dead, and frees what a copy is reading.
+        let must_wait =
+            matches!(entry, EntryPoint::cuStreamSynchronize) && HAS_FAILED_TO_WAIT.replace(is_doomed);
+        if is_doomed && !must_wait {
             return CUDA_ERROR_UNKNOWN;
         }
         let mut call = Call {
@@ -51,7 +61,7 @@ impl Table {
         {
             return CUDA_ERROR_NOT_INITIALIZED;
         }
-        body(&mut call).err().unwrap_or(CUDA_SUCCESS)
+        body(&mut call).err().unwrap_or(if is_doomed { CUDA_ERROR_UNKNOWN } else { CUDA_SUCCESS })
     }
 }
 
