@@ -60,6 +60,8 @@ mod reply;
 mod service;
 #[cfg(feature = "sim")]
 pub mod sim;
+#[cfg(doctest)]
+mod soundness;
 mod stream;
 #[cfg(feature = "cudarc")]
 pub mod with_cudarc;

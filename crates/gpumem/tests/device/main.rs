@@ -20,6 +20,7 @@ mod overlap;
 mod pipeline;
 mod random_programs;
 mod share;
+mod soundness;
 mod support;
 mod threads;
 mod unified;

@@ -11,6 +11,7 @@ mod graphs;
 mod loading;
 mod pipeline;
 mod profiles;
+mod soundness;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]
 #[path = "../device/support/mod.rs"]
 mod support;
