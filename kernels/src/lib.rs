@@ -27,7 +27,8 @@ macro_rules! headers {
     };
 }
 
-/// Every header's include name and text, for compilers that take headers from memory.
+/// Every header's include name and text, for compilers that take headers from memory. All but
+/// `gpumem.cuh` may be renamed in any release.
 pub const HEADERS: &[(&str, &str)] = headers![
     "gpumem.cuh",
     "gpumem/append.cuh",

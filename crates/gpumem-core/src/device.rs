@@ -77,11 +77,11 @@ impl Device {
         let mut devices = registry.lock();
         if Arc::strong_count(&self.0) > 2 {
             let problem = "it still has arrays, streams, modules or other handles; drop them first";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         if self.0.crossed.lock().iter().any(|timeline| timeline.strong_count() > 0) {
             let problem = "another device's array remembers a copy on one of its streams; drop that, and trim its device";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         devices.retain(|device| *device != self);
         Ok(())
@@ -122,8 +122,12 @@ impl Device {
         look: impl FnMut() -> Option<T>,
     ) -> Result<Option<T>> {
         self.check_usable()?;
-        // Windows and WSL, which lack this, hold a launch back until somebody asks about its stream.
-        patience.watch(!self.info().concurrent_managed_access, has_ended, look)
+        patience.watch(self.batches_launches(), has_ended, look)
+    }
+
+    /// Whether a launch may be held back until somebody asks about its stream, as on Windows and WSL.
+    pub(crate) fn batches_launches(&self) -> bool {
+        !self.info().concurrent_managed_access
     }
 
     /// Has another thread wake a task once `probe` is true. Its argument says whether to ask the driver.

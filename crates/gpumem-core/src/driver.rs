@@ -57,9 +57,7 @@ impl Driver {
             unsafe { cuda!(self.api, cuCtxGetCurrent(&mut raw)) }?;
         }
         if raw.0.is_null() {
-            return Err(
-                ErrorKind::InvalidInput { problem: "this thread has no current context to adopt" }.into()
-            );
+            return Err(ErrorKind::invalid("this thread has no current context to adopt").into());
         }
         let known = self.devices.lock().iter().find(|device| device.raw() == raw).cloned();
         // SAFETY: the caller's promise.

@@ -116,7 +116,8 @@ pub enum ErrorKind {
     InvalidShape { problem: String },
     /// Another argument makes no sense.
     #[error("{problem}")]
-    InvalidInput { problem: &'static str },
+    #[non_exhaustive]
+    InvalidInput { problem: Cow<'static, str> },
     /// An array, a kernel, a pointer or a stream belongs to another device, or to another context of it.
     #[error("an argument belongs to {}; use a stream of its own device and context",
         if found == expected { format!("another context of device {found}") } else { format!("device {found}, not to this device {expected}") })]
@@ -130,17 +131,18 @@ pub enum ErrorKind {
     WrongMemory { address: u64, found: &'static str, expected: &'static str },
     /// A foreign pointer has fewer bytes behind it than its length says.
     #[error(
-        "{bytes} bytes at {address:#x} pass the end of their allocation, which comes after {available}; check the length"
+        "{bytes} bytes at {address:#x} pass the end of their allocation, of which {available} are sure to be there; check the length"
     )]
     #[non_exhaustive]
     BeyondAllocation { address: u64, bytes: usize, available: usize },
 
-    /// The call would have to wait for the GPU: and either it was asked not to, or it would wait for
-    /// this `kernel`, which may be waiting for the host.
-    #[error("{}", kernel.as_ref().map_or("the GPU is still at work on it; try again, or use the call that waits".into(),
-        |name| format!("that would wait for `{name}`, which may be waiting for the host; join or cancel it first")))]
+    /// A call that does not wait found the GPU still at work.
+    #[error("the GPU is still at work on it; try again, or use the call that waits")]
+    NotReady,
+    /// The call would wait for this kernel, which may be waiting for the host. Trying again will not help.
+    #[error("that would wait for `{kernel}`, which may be waiting for the host; join or cancel it first")]
     #[non_exhaustive]
-    Busy { kernel: Option<String> },
+    Busy { kernel: String },
     /// The kernel has ended, or will never be launched, so what the host waits for cannot happen.
     #[error("the kernel has ended without doing its part, or was never launched; check when it returns")]
     KernelEnded,
@@ -199,6 +201,19 @@ pub enum ErrorKind {
         size_or_missing(*expected), size_or_missing(*found))]
     #[non_exhaustive]
     SignatureMismatch { kernel: String, parameter: usize, expected: Option<usize>, found: Option<usize> },
+
+    /// Your own error, from [`Error::other`]. It is also the error's `source`.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Other { cause: Arc<dyn std::error::Error + Send + Sync> },
+}
+
+impl ErrorKind {
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub fn invalid(problem: impl Into<Cow<'static, str>>) -> Self {
+        Self::InvalidInput { problem: problem.into() }
+    }
 }
 
 fn after_colon(part: &Option<impl fmt::Display>) -> String {
@@ -242,6 +257,11 @@ impl fmt::Display for Version {
 }
 
 impl Error {
+    /// Wraps an error of your own, so that a closure which gpumem calls can return it.
+    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        ErrorKind::Other { cause: cause.into().into() }.into()
+    }
+
     /// Why the call failed.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
@@ -287,7 +307,14 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.kind() {
+            ErrorKind::Other { cause } => Some(&**cause),
+            _ => None,
+        }
+    }
+}
 
 /// Says what was being done when a result failed. The outermost caller has the last word.
 pub trait Doing<T>: Sized {

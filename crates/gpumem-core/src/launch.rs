@@ -33,6 +33,10 @@ impl Launch {
         timeline.reserve_for_waiter(name);
         let occupy = |&grid| device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
         device.0.gate.admit(&timeline, || enqueue(&timeline).map(|()| grids.into_iter().for_each(occupy)))?;
+        if device.batches_launches() {
+            // Only to send it off. A fault is kept for the next caller.
+            _ = timeline.is_idle();
+        }
         Ok(Self(timeline))
     }
 

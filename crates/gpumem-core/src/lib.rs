@@ -41,4 +41,28 @@ pub use order::{Mode, Owner};
 pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use stream::{Stream, Timestamp};
 pub use transfer::{HostBytes, check_lengths};
-pub use wait::{Alarm, Patience, pending_if_busy};
+pub use wait::{Alarm, Patience, pending_if_not_ready};
+
+/// What is in flight is recorded before anything can panic, so a caught panic leaves every handle sound.
+macro_rules! unwind_safe {
+    ($($handle:ty),*) => {$(
+        impl std::panic::UnwindSafe for $handle {}
+        impl std::panic::RefUnwindSafe for $handle {}
+    )*};
+}
+unwind_safe!(
+    Alarm,
+    Buffer,
+    Device,
+    Error,
+    ErrorKind,
+    Graph,
+    HostBytes<'_>,
+    Launch,
+    Loan,
+    Module,
+    Slot,
+    SlotLease,
+    Stream,
+    Timestamp
+);

@@ -118,10 +118,7 @@ impl Module {
         let mut globals = globals.write();
         if let Some(global) = globals.iter_mut().find(|global| is_it(global)) {
             let problem = "it is bound already; use or drop that array";
-            Arc::get_mut(&mut global.buffer)
-                .ok_or(ErrorKind::InvalidInput { problem })?
-                .allocation
-                .change_hands();
+            Arc::get_mut(&mut global.buffer).ok_or(ErrorKind::invalid(problem))?.allocation.change_hands();
             global.mode = global.mode.max(mode);
             return Ok(global.buffer.clone());
         }

@@ -23,9 +23,7 @@ impl Stream {
         self.device().check_same(source).or_else(|_| self.device().check_same(target))?;
         source.check_usable().and(target.check_usable())?;
         if !source.0.context.api.is_same(&target.0.context.api) {
-            return Err(
-                ErrorKind::InvalidInput { problem: "the two arrays belong to different drivers" }.into()
-            );
+            return Err(ErrorKind::invalid("the two arrays belong to different drivers").into());
         }
         if from.1.is_empty() {
             return Ok(());

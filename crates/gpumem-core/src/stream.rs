@@ -1,7 +1,7 @@
 //! A user's stream, and the operations that it takes.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpumem_sys::*;
 
@@ -41,7 +41,7 @@ impl Stream {
         // `CU_STREAM_PER_THREAD`, and what Python's DLPack protocol passes for no stream.
         if [2, usize::MAX].contains(&raw.0.addr()) {
             let problem = "the per-thread default stream and -1 name no one stream; use an explicit one";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         // SAFETY: the caller's promise.
         unsafe { check_context(&device.0.context, raw) }?;
@@ -181,9 +181,12 @@ impl Timestamp {
     pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
         let context = &self.0.context;
         self.1.check_same(&earlier.1)?;
-        let current = context.enter()?;
+        let (current, since) = (context.enter()?, Instant::now());
         for moment in [earlier, self] {
-            Patience::Forever.wait(|| moment.0.has_happened(&current))?;
+            Patience::Forever.wait(|| {
+                Ok(moment.0.has_happened(&current)?
+                    || context.occupants.check_progress(since).map(|()| false)?)
+            })?;
         }
         let mut milliseconds = 0.0;
         // SAFETY: we own both events, and the pointer is valid.

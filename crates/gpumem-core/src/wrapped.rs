@@ -3,7 +3,7 @@
 use gpumem_sys::CUstream;
 
 use crate::buffer::Buffer;
-use crate::context::{Current, cuda};
+use crate::context::{Current, cuda, insist};
 use crate::error::{ErrorKind, Result};
 use crate::memory::MemoryKind;
 use crate::order::{Mode, submit};
@@ -24,7 +24,8 @@ impl Buffer {
 
     /// Gives a wrapped buffer what to drop after its last use.
     pub fn set_owner<O: Send + Sync + 'static>(&mut self, owner: O) {
-        *self.allocation.owner().expect("it is wrapped") = Some(Box::new(owner));
+        let place = self.allocation.owner().filter(|place| place.is_none());
+        *place.expect("it is wrapped, and has no owner") = Some(Box::new(owner));
     }
 
     /// Makes the stream that it was wrapped with follow all its uses, and gives its owner back.
@@ -35,8 +36,7 @@ impl Buffer {
         let problem = "the array does not wrap memory with an owner of that type";
         let is_it =
             self.allocation.owner().is_some_and(|owner| owner.as_ref().is_some_and(|owner| owner.is::<O>()));
-        let home =
-            self.allocation.home_stream().filter(|_| is_it).ok_or(ErrorKind::InvalidInput { problem })?;
+        let home = self.allocation.home_stream().filter(|_| is_it).ok_or(ErrorKind::invalid(problem))?;
         submit(&home.timeline, &mut [self.region().access(Mode::Write)], nothing)?;
         let owner = self.allocation.owner().and_then(|owner| owner.take()?.downcast().ok());
         Ok(*owner.expect("it has that type"))
@@ -53,9 +53,9 @@ impl Buffer {
         let follow =
             |lock| submit(&home.timeline, &mut [region.access(Mode::Write).reserved_by(lock)], nothing);
         let is_followed = lock.as_ref().is_ok_and(|lock| follow(lock).is_ok());
-        region.tracker().mark_lost(ErrorKind::InvalidInput {
-            problem: "the memory was borrowed for a call that has returned",
-        });
+        region
+            .tracker()
+            .mark_lost(ErrorKind::invalid("the memory was borrowed for a call that has returned"));
         let context = &self.device.0.context;
         let wait = || {
             region.tracker().wait_regardless()?;
@@ -65,9 +65,8 @@ impl Buffer {
             // SAFETY: the call has no requirements. A forgotten loan's work is known to no tracker.
             context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) })
         };
-        // If it fails twice, the context is dead and runs nothing.
-        if !is_followed && wait().is_err() {
-            _ = wait();
+        if !is_followed {
+            _ = insist(wait);
         }
     }
 }

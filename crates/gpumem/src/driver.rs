@@ -22,7 +22,7 @@ pub(crate) fn chosen() -> Result<&'static Driver> {
         Some(name) if name == "sim" => simulated(),
         Some(_) => {
             let problem = "GPUMEM_DRIVER must be `cuda`, or `sim` if gpumem was built with its `sim` feature";
-            Err(ErrorKind::InvalidInput { problem }.into())
+            Err(ErrorKind::invalid(problem).into())
         }
     }
 }

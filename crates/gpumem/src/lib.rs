@@ -35,6 +35,14 @@
 //! | `half` | `f16` and `bf16` as elements |
 //! | `ndarray` | `as_ndarray` on host views |
 //!
+//! Each stays with the version of its crate that it has now: cudarc 0.19, half 2 and ndarray 0.17.
+//!
+//! # What is API
+//!
+//! What these pages show, `gpumem.cuh` outside `detail`, and the environment variables. Hidden items, what
+//! sealed traits inherit, the text of messages, and the crates beneath this one apart from
+//! `gpumem_kernels::include_dir` may change in any release.
+//!
 //! # Errors
 //!
 //! Beyond the errors that it lists, any call may fail with [`ErrorKind::Driver`], with
@@ -84,6 +92,8 @@ pub use interop::{Loan, LoanMut};
 pub use kernel::{
     Arg, Args, Condition, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature,
 };
+/// The home of the bounds on [`Array::ones`] and [`Array::arange`].
+pub use num_traits;
 pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
 pub use reply::{Reply, ReplyTo, reply};
 pub use service::Service;

@@ -7,7 +7,8 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use gpumem_core::{
-    Alarm, Argument, Doing, ErrorKind, Mode, Patience, Result, SLOT_WORDS, Slot, SlotLease, pending_if_busy,
+    Alarm, Argument, Doing, ErrorKind, Mode, Patience, Result, SLOT_WORDS, Slot, SlotLease,
+    pending_if_not_ready,
 };
 
 use crate::array::{Element, Slice};
@@ -43,7 +44,7 @@ const WAITING: &str = "waiting for a reply";
 pub fn reply<T: Element>(stream: &Stream) -> Result<(ReplyTo<T>, Reply<T>)> {
     if !(1..=SLOT_WORDS * 4).contains(&size_of::<T>()) {
         let problem = "a reply has from 1 to 256 bytes; use a mapped array for more";
-        return Err(ErrorKind::InvalidInput { problem }).doing("making a reply");
+        return Err(ErrorKind::invalid(problem)).doing("making a reply");
     }
     let lease = stream.0.lease_slot().doing("making a reply")?;
     Ok((
@@ -101,7 +102,7 @@ impl<T: Element> Reply<T> {
     /// Like [`wait`](Self::wait), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::Busy`] too, if the value is not there yet.
+    /// [`ErrorKind::NotReady`] too, if the value is not there yet.
     pub fn try_wait(&self) -> Result<T> {
         self.wait_within(Patience::Poll)
     }
@@ -148,10 +149,7 @@ impl<T: Element> Reply<T> {
     #[inline]
     fn any_within<'a>(replies: impl Iterator<Item = &'a Self> + Clone, patience: Patience) -> Result<usize> {
         let slots = || replies.clone().map(|reply| reply.lease.slot()).enumerate();
-        let first = replies
-            .clone()
-            .next()
-            .ok_or(ErrorKind::InvalidInput { problem: "there is no reply to wait for" })?;
+        let first = replies.clone().next().ok_or(ErrorKind::invalid("there is no reply to wait for"))?;
         replies.clone().try_for_each(|reply| reply.lease.device().check_usable())?;
         let mut ended = 0;
         let has_ended = || {
@@ -182,7 +180,7 @@ impl<T: Element> Future for Reply<T> {
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
         let outcome = self.try_wait();
         let Self { alarm, lease, .. } = self.get_mut();
-        pending_if_busy(outcome, alarm, || {
+        pending_if_not_ready(outcome, alarm, || {
             let slot = lease.slot().clone();
             lease.device().alarm(task.waker(), move |may_ask| {
                 value_in::<T>(&slot).is_some() || may_ask && slot.is_final().unwrap_or(true)

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::time::Duration;
 
-use gpumem_core::{Doing, Patience, Residency, Result, Shape, pending_if_busy};
+use gpumem_core::{Doing, Patience, Residency, Result, Shape, pending_if_not_ready};
 
 use crate::array::Element;
 use crate::device::Device;
@@ -50,6 +50,8 @@ pub struct Service<Q, A> {
 impl<Q: Element, A: Element> Service<Q, A> {
     /// Spawns `kernel` with the arguments that `arguments` makes around the kernel's end of the service.
     ///
+    /// `workers` is its grid, such as `Shape::grid(16).block(1)` for 16 workers of one thread.
+    ///
     /// The workers give up once none has had a request for `idle_limit`. That is what ends the deadlock if
     /// another library in the process waits for every kernel. `Duration::MAX` means never.
     ///
@@ -59,11 +61,11 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// those of [`Kernel::spawn`].
     pub fn start<S: Signature, List: Args<S>>(
         kernel: &Kernel<S>,
-        shape: impl Into<Shape>,
+        workers: Shape,
         idle_limit: Duration,
         arguments: impl FnOnce(Requests<Q, A>) -> List,
     ) -> Result<Self> {
-        let (function, shape) = (&kernel.function, shape.into());
+        let (function, shape) = (&kernel.function, workers);
         let start = || {
             let (stream, count) =
                 (Device(function.device().clone()).stream()?, function.count_resident_blocks(&shape)?);
@@ -129,7 +131,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`Busy`](crate::ErrorKind::Busy) too, if there is no response yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no response yet.
     pub fn try_recv(&mut self) -> Result<Option<(u64, A)>> {
         self.recv_within(Patience::Poll)
     }
@@ -148,7 +150,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// The same.
     pub async fn recv_async(&mut self) -> Result<Option<(u64, A)>> {
         let mut alarm = None;
-        poll_fn(|task| pending_if_busy(self.try_recv(), &mut alarm, || self.workers.alarm(task.waker())))
+        poll_fn(|task| pending_if_not_ready(self.try_recv(), &mut alarm, || self.workers.alarm(task.waker())))
             .await
     }
 
@@ -159,7 +161,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     pub fn shutdown(mut self) -> Result<()> {
         while self.recv()?.is_some() {}
         self.running.cancel();
-        self.running.wait_timeout(Duration::MAX).doing("shutting a service down")
+        self.running.join_timeout(Duration::MAX).doing("shutting a service down")
     }
 
     #[inline]

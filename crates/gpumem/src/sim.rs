@@ -13,7 +13,7 @@
 //!     let stream = simulator.open(0)?.stream()?;
 //!     let hold = simulator.hold(&stream)?;
 //!     let array = MappedArray::<u32>::ones(&stream, 4)?;
-//!     assert!(matches!(array.try_host().unwrap_err().kind(), ErrorKind::Busy { .. }));
+//!     assert!(matches!(array.try_host().unwrap_err().kind(), ErrorKind::NotReady));
 //!     drop(hold);
 //!     assert_eq!(*array.host()?, [1; 4]);
 //! }
@@ -84,7 +84,7 @@ impl Simulator {
     /// # Errors
     /// [`ErrorKind::InvalidInput`] if the stream is not this simulator's.
     pub fn hold(&self, stream: &Stream) -> Result<Hold> {
-        let foreign = || ErrorKind::InvalidInput { problem: "the stream belongs to another driver" };
+        let foreign = || ErrorKind::invalid("the stream belongs to another driver");
         if !self.driver.get().is_some_and(|driver| driver.has(stream.0.device())) {
             return Err(foreign()).doing("holding a stream");
         }

@@ -56,7 +56,7 @@ fn following(own: &Arc<CudaStream>) -> Result<Stream> {
     own.context().record_err(stored);
     let problem = "cudarc has stored an error, and orders nothing until its `check_err` has taken that";
     stored
-        .map_err(|_| ErrorKind::InvalidInput { problem })
+        .map_err(|_| ErrorKind::invalid(problem))
         .doing("using a slice of cudarc's")
         .and_then(|()| stream(own))
 }

@@ -8,24 +8,39 @@ namespace gpumem {
 
 // Rust's `Link<T>`: one value in an arena, or null.
 template <class T>
-struct Link {
-    u64 offset;
-
+class Link {
+public:
     Link() = default;
     __device__ Link(decltype(nullptr)) : offset(0) {}
-    __device__ explicit Link(u64 offset) : offset(offset) {}
     __device__ explicit operator bool() const { return offset; }
     __device__ bool operator==(Link other) const { return offset == other.offset; }
     __device__ bool operator!=(Link other) const { return offset != other.offset; }
+
+private:
+    template <class> friend class ConstArena;
+    template <class> friend class Arena;
+
+    __device__ explicit Link(u64 offset) : offset(offset) {}
+
+    u64 offset;
 };
 
 // Rust's `Run<T>`: consecutive values in an arena, or null and empty.
 template <class T>
-struct Run {
-    u64 offset, len;
-
+class Run {
+public:
+    Run() = default;
+    __device__ Run(decltype(nullptr)) : Run(0, 0) {}
     __device__ size_t size() const { return len; }
     __device__ explicit operator bool() const { return offset; }
+
+private:
+    template <class> friend class ConstArena;
+    template <class> friend class Arena;
+
+    __device__ Run(u64 offset, u64 len) : offset(offset), len(len) {}
+
+    u64 offset, len;
 };
 
 // Rust's `ConstArena<Root>`: an arena that the kernel only reads.

@@ -13,7 +13,7 @@ template <class T>
 class Output {
 public:
     __device__ size_t size() const { return size_; }
-    __device__ size_t chunk_size() const { return chunk_size_; }
+    __device__ size_t chunk_len() const { return chunk_len_; }
     __device__ T& operator[](size_t index) const { return Span<T>(data_, size_)[index]; }
 
     // Gives up `count` elements from `first`, which this thread has written, or its block before a
@@ -23,8 +23,8 @@ public:
         if (first > size_ || count > size_ - first) detail::out_of_bounds(first + count - 1, size_);
         detail::system_fence();
         for (size_t at = first, end = first + count; at < end;) {
-            size_t chunk = at / chunk_size_, start = chunk * chunk_size_;
-            size_t size = lesser(chunk_size_, size_ - start), own = lesser(start + size, end) - at;
+            size_t chunk = at / chunk_len_, start = chunk * chunk_len_;
+            size_t size = lesser(chunk_len_, size_ - start), own = lesser(start + size, end) - at;
             if (atomicAdd(counters_ + chunk, u64(own)) + own == size) {
                 // This passes on what the other threads released with their counts.
                 detail::system_fence();
@@ -42,7 +42,7 @@ private:
     ToHost<u64> chunks_;  // has room for them all
     u64* counters_;
     T* data_;
-    size_t size_, chunk_size_;
+    size_t size_, chunk_len_;
 };
 
 }  // namespace gpumem

@@ -58,7 +58,7 @@ pub(super) fn architecture_option(nvrtc: &Nvrtc, card: Version) -> String {
 }
 
 pub(super) fn c_string(text: &str) -> Result<CString> {
-    CString::new(text).map_err(|_| ErrorKind::InvalidInput { problem: "the text contains a NUL byte" }.into())
+    CString::new(text).map_err(|_| ErrorKind::invalid("the text contains a NUL byte").into())
 }
 
 /// The text before the terminator.

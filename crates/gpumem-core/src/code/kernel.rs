@@ -108,7 +108,7 @@ impl Kernel {
         self.check_parameters(sizes)?;
         if writes_constant {
             let problem = "a kernel cannot write a constant; pass it by `&`, or bind it with `global`";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         let Some(Checked { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes }) =
             shape.check(fixed, &self.limits)?

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use super::compile::{architecture_option, c_string, compile, text};
 use super::kernel::Kernel;
 use super::ptx::{self, Signature};
-use crate::context::{Context, Current, cuda};
-use crate::error::{Error, ErrorKind, Result};
+use crate::context::{Context, Current, DeviceInfo, cuda};
+use crate::error::{Error, ErrorKind, Result, Version};
 use crate::order::{Gate, Timeline, submit};
 use crate::wait::Patience;
 
@@ -98,7 +98,9 @@ impl Loader {
         let architecture = architecture_option(nvrtc, self.context.info.compute_capability);
         let is_chosen =
             options.iter().any(|option| option.starts_with("-arch") || option.starts_with("--gpu-arch"));
-        let options = if is_chosen { options.to_vec() } else { [options, &[&architecture]].concat() };
+        // Without the first, NVRTC takes a generic lambda for host code.
+        let own = ["--device-as-default-execution-space", &architecture];
+        let options = [options, &own[..if is_chosen { 1 } else { 2 }]].concat();
         let compiled = compile(nvrtc, "source.cu", source, &options)?;
         if !compiled.log.is_empty() {
             tracing::warn!(log = compiled.log, "NVRTC has warnings");
@@ -120,7 +122,10 @@ impl Loader {
         if let Some(nvrtc) = self.compiler.get() {
             return Ok(nvrtc);
         }
-        let loaded = Nvrtc::load(self.context.info.driver_version.major);
+        let DeviceInfo { compute_capability, driver_version, .. } = self.context.info;
+        // CUDA 13's compilers have dropped the older cards.
+        let is_old = compute_capability < (Version { major: 7, minor: 5 });
+        let loaded = Nvrtc::load(if is_old { 12 } else { driver_version.major });
         let nvrtc = loaded.map_err(|error| ErrorKind::NoCompiler { reason: error.to_string() })?;
         Ok(self.compiler.get_or_init(|| nvrtc))
     }
@@ -237,7 +242,15 @@ impl Loader {
 }
 
 fn with_log(error: Error, log: &[u8]) -> Error {
-    let rejections = [CUDA_ERROR_INVALID_PTX, CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_NO_BINARY_FOR_GPU];
+    let rejections = [
+        CUDA_ERROR_INVALID_PTX,
+        CUDA_ERROR_INVALID_IMAGE,
+        CUDA_ERROR_NO_BINARY_FOR_GPU,
+        CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC,
+        CUDA_ERROR_INVALID_SOURCE,
+        CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND,
+        CUDA_ERROR_SHARED_OBJECT_INIT_FAILED,
+    ];
     match rejections.into_iter().find(|&result| error.is_driver(result)) {
         Some(result) => {
             ErrorKind::InvalidCode { log: format!("{}\n{result}", text(log)).trim().into() }.into()

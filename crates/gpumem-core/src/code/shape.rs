@@ -27,7 +27,8 @@ impl From<[usize; 3]> for Dims {
 /// How many threads a launch has, and how they are grouped.
 ///
 /// A number, `[x, y]` or `[x, y, z]` converts to [`Shape::cover`]. What is left unsaid comes from the
-/// kernel's handle, or else is a block of at most 256 threads and no dynamic shared memory.
+/// kernel's handle, or else is a block of at most 256 threads and no dynamic shared memory. A number
+/// below 256 gets exactly that many threads, so `1` is one thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Shape {
@@ -116,6 +117,7 @@ impl Shape {
     #[inline]
     fn default_block(&self, limits: &Limits) -> [usize; 3] {
         let mut block = match self.size.0 {
+            [elements @ 1..256, 1, 1] if !self.counts_blocks => return [limits.threads.min(elements), 1, 1],
             [_, 1, 1] => return [limits.threads.min(256), 1, 1],
             [_, _, 1] => [32, 8, 1],
             _ => [16, 4, 4],

@@ -4,24 +4,37 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpumem_sys::*;
 
-use crate::error::OutOfBounds;
+use crate::error::{OutOfBounds, Result};
+use crate::wait::Patience;
 
 /// Whether the driver will return this result from every later call.
 pub(super) fn is_fatal(result: CUresult) -> bool {
-    matches!(
-        result,
-        CUDA_ERROR_ECC_UNCORRECTABLE
-            | CUDA_ERROR_NVLINK_UNCORRECTABLE
-            | CUDA_ERROR_ILLEGAL_ADDRESS
-            | CUDA_ERROR_LAUNCH_TIMEOUT
-            | CUDA_ERROR_ASSERT
-            | CUDA_ERROR_HARDWARE_STACK_ERROR
-            | CUDA_ERROR_ILLEGAL_INSTRUCTION
-            | CUDA_ERROR_MISALIGNED_ADDRESS
-            | CUDA_ERROR_INVALID_ADDRESS_SPACE
-            | CUDA_ERROR_INVALID_PC
-            | CUDA_ERROR_LAUNCH_FAILED
-    )
+    // Newer than the bindings that our names are checked against: a contained error, and leaked tensor memory.
+    [226, 721].contains(&result.0)
+        || matches!(
+            result,
+            CUDA_ERROR_ECC_UNCORRECTABLE
+                | CUDA_ERROR_NVLINK_UNCORRECTABLE
+                | CUDA_ERROR_ILLEGAL_ADDRESS
+                | CUDA_ERROR_LAUNCH_TIMEOUT
+                | CUDA_ERROR_ASSERT
+                | CUDA_ERROR_HARDWARE_STACK_ERROR
+                | CUDA_ERROR_ILLEGAL_INSTRUCTION
+                | CUDA_ERROR_MISALIGNED_ADDRESS
+                | CUDA_ERROR_INVALID_ADDRESS_SPACE
+                | CUDA_ERROR_INVALID_PC
+                | CUDA_ERROR_LAUNCH_FAILED
+                | CUDA_ERROR_MPS_CLIENT_TERMINATED
+                | CUDA_ERROR_EXTERNAL_DEVICE
+        )
+}
+
+/// Makes a wait that memory safety depends on, and gives its first outcome. After a failure it tries again,
+/// and keeps on while another library's stream capture forbids waits. Any other second failure means a
+/// context that runs nothing.
+pub(crate) fn insist(wait: impl Fn() -> Result<()>) -> Result<()> {
+    let is_forbidden = || wait().is_err_and(|error| error.is_driver(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
+    wait().inspect_err(|_| _ = Patience::Forever.wait(|| Ok(!is_forbidden())))
 }
 
 /// Mapped memory that `gpumem/bounds.cuh` writes.

@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 pub(crate) use api::{Api, cuda};
 use fault::BoundsReport;
+pub(crate) use fault::insist;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
 use occupants::Occupants;

@@ -5,6 +5,7 @@
 
 use std::fmt::Debug;
 use std::sync::Weak;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -12,6 +13,8 @@ use crate::error::{ErrorKind, Result};
 
 /// Above this share, a block of the largest size has no room.
 const CROWDED: f64 = 0.5;
+/// Work that takes this long beside kernels that crowd the card is taken to be waiting for them.
+const STARVED_AFTER: Duration = Duration::from_secs(1);
 /// However a multiprocessor has split its cache, it has this much shared memory for each block.
 const ALWAYS_SHARED: usize = 1024;
 
@@ -71,14 +74,17 @@ impl Occupants {
         all.push((occupant, occupancy));
     }
 
-    /// Fails with `Busy`, naming the largest, if together they may be keeping other work from starting.
-    pub(crate) fn check_room(&self) -> Result<()> {
-        let waiting = self.waiting();
-        if waiting.iter().map(|(_, grid)| grid.load()).sum::<f64>() <= CROWDED * self.multiprocessors as f64 {
+    /// Fails with `Busy`, naming the largest, if work that has been waited for since then may be kept from
+    /// starting by them.
+    pub(crate) fn check_progress(&self, since: Instant) -> Result<()> {
+        if since.elapsed() <= STARVED_AFTER {
             return Ok(());
         }
+        let waiting = self.waiting();
+        let is_crowded =
+            waiting.iter().map(|(_, grid)| grid.load()).sum::<f64>() > CROWDED * self.multiprocessors as f64;
         let largest = waiting.into_iter().max_by(|a, b| a.1.load().total_cmp(&b.1.load()));
-        Err(ErrorKind::Busy { kernel: largest.map(|(kernel, _)| kernel) }.into())
+        largest.filter(|_| is_crowded).map_or(Ok(()), |(kernel, _)| Err(ErrorKind::Busy { kernel }.into()))
     }
 
     /// Fails unless all of a grid is sure to be on the card at once beside them.

@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
 
     fn handle(&self, condition: ConditionId) -> Result<CUgraphConditionalHandle> {
         let problem = "a `Condition` belongs to another graph; pass it only inside its own `repeat`";
-        Ok(*self.handles.get(&condition).ok_or(ErrorKind::InvalidInput { problem })?)
+        Ok(*self.handles.get(&condition).ok_or(ErrorKind::invalid(problem))?)
     }
 }
 

@@ -165,5 +165,5 @@ fn own_step(node: KernelNode, reaches: Vec<Reach>) -> Step {
 }
 
 fn invalid<T>(problem: &'static str) -> Result<T> {
-    Err(ErrorKind::InvalidInput { problem }.into())
+    Err(ErrorKind::invalid(problem).into())
 }

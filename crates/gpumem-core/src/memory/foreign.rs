@@ -15,6 +15,7 @@ struct Attributes {
     context: CUcontext,
     memory_type: u32,
     is_managed: u32,
+    is_mapped: u32,
     ordinal: i32,
     on_device: u64,
     on_host: u64,
@@ -53,7 +54,14 @@ pub(super) fn identify(
     // Registered memory can have two addresses, and the range is in terms of one.
     let offset =
         found.on_device.wrapping_sub(found.range_start).min(found.on_host.wrapping_sub(found.range_start));
-    let available = found.range_size.saturating_sub(offset as usize);
+    let mut available = found.range_size.saturating_sub(offset as usize);
+    // The range may be only reserved, as in a growing segment.
+    if bytes <= available
+        && description == "device"
+        && Attributes::of(context, address + bytes as u64 - 1)?.is_mapped == 0
+    {
+        available = 0;
+    }
     if bytes > available {
         return Err(ErrorKind::BeyondAllocation { address, bytes, available }.into());
     }
@@ -68,6 +76,7 @@ impl Attributes {
             (CU_POINTER_ATTRIBUTE_CONTEXT, (&raw mut found.context).cast()),
             (CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (&raw mut found.memory_type).cast()),
             (CU_POINTER_ATTRIBUTE_IS_MANAGED, (&raw mut found.is_managed).cast()),
+            (CU_POINTER_ATTRIBUTE_MAPPED, (&raw mut found.is_mapped).cast()),
             (CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (&raw mut found.ordinal).cast()),
             (CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (&raw mut found.on_device).cast()),
             (CU_POINTER_ATTRIBUTE_HOST_POINTER, (&raw mut found.on_host).cast()),

@@ -151,7 +151,9 @@ impl Pool {
                 match self.take_oldest(size, patience) {
                     // SAFETY: the block is ours and idle.
                     Ok(Some(block)) => unsafe { self.source.release(*block) }?,
-                    Err(error) if !matches!(error.kind(), ErrorKind::Busy { .. }) => return Err(error),
+                    Err(error) if !matches!(error.kind(), ErrorKind::NotReady | ErrorKind::Busy { .. }) => {
+                        return Err(error);
+                    }
                     _ => break,
                 }
             }

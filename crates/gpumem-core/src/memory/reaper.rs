@@ -75,15 +75,18 @@ impl Reaper {
 fn release(gate: &Gate, Retired { foreign, block, _pending }: Retired) {
     let (tracker, mut foreign) = (&block.tracker, Some(foreign));
     let mut let_go = || {
-        tracing::debug!(address = block.address, "releasing the owner of foreign memory");
+        // A subscriber's panic would end the thread, and drop the owners behind this one too early.
+        _ = catch_unwind(AssertUnwindSafe(|| {
+            tracing::debug!(address = block.address, "releasing the owner of foreign memory")
+        }));
         tracker.context.clean_up(|_| Ok(_ = catch_unwind(AssertUnwindSafe(|| drop(foreign.take())))));
     };
     let attempt = || match tracker.wait(Patience::Poll).and_then(|()| gate.stop_for_stranger(&mut let_go)) {
         Err(error) if matches!(error.kind(), ErrorKind::Fault { .. }) => Err(error),
         outcome => Ok(outcome.is_ok()),
     };
-    // After our own fault nothing is running. After another device's, who knows.
-    if Patience::Forever.wait(attempt).is_err() && !tracker.context.is_usable() {
+    // After a fault it is let go only if no healthy context can still be using it.
+    if Patience::Forever.wait(attempt).is_err() && tracker.is_used_only_by_the_dead() {
         let_go();
     }
     std::mem::forget(foreign);

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use gpumem_sys::*;
 use smallvec::SmallVec;
@@ -25,8 +25,6 @@ use crate::wait::Patience;
 const RECYCLE_BATCH: usize = 64;
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
-/// Work that takes this long beside kernels that crowd the card is taken to be waiting for them.
-const STARVED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
@@ -128,7 +126,7 @@ impl Timeline {
         let Some(kernel) = self.waiter.get().filter(|_| !self.is_released.load(Ordering::Acquire)) else {
             return Ok(());
         };
-        if self.is_idle()? { Ok(()) } else { Err(ErrorKind::Busy { kernel: Some(kernel.clone()) }.into()) }
+        if self.is_idle()? { Ok(()) } else { Err(ErrorKind::Busy { kernel: kernel.clone() }.into()) }
     }
 
     /// Waits for every operation submitted so far.
@@ -162,23 +160,19 @@ impl Timeline {
         // SAFETY: the stream is alive while it is used, and the pointer is valid.
         unsafe { cuda!(current, cuStreamIsCapturing(self.raw, &mut status)) }?;
         let problem = "the stream is being captured; end that first, or record a gpumem `Graph`";
-        if status == CU_STREAM_CAPTURE_STATUS_NONE {
-            Ok(())
-        } else {
-            Err(ErrorKind::InvalidInput { problem }.into())
-        }
+        if status == CU_STREAM_CAPTURE_STATUS_NONE { Ok(()) } else { Err(ErrorKind::invalid(problem).into()) }
     }
 
     /// Whether every operation submitted so far has finished.
     pub(crate) fn is_idle(&self) -> Result<bool> {
-        unless_busy(self.wait_for_all(Patience::Poll))
+        is_ready(self.wait_for_all(Patience::Poll))
     }
 
     /// One poll of a wait that began at `since`, and that fails like a blocking one on a crowded card.
     pub(super) fn has_finished(&self, number: u64, since: Instant) -> Result<bool> {
-        let has_finished = unless_busy(self.wait_for(number, Patience::Poll))?;
-        if !has_finished && self.waiter.get().is_none() && since.elapsed() > STARVED_AFTER {
-            self.context.occupants.check_room()?;
+        let has_finished = is_ready(self.wait_for(number, Patience::Poll))?;
+        if !has_finished && self.waiter.get().is_none() {
+            self.context.occupants.check_progress(since)?;
         }
         Ok(has_finished)
     }
@@ -200,14 +194,8 @@ impl Timeline {
         if !matches!(patience, Patience::Forever) || self.waiter.get().is_some() {
             return patience.wait(is_done);
         }
-        loop {
-            match Patience::at_most(STARVED_AFTER).wait(is_done) {
-                Err(error) if matches!(error.kind(), ErrorKind::TimedOut) => {
-                    self.context.occupants.check_room()?
-                }
-                outcome => return outcome,
-            }
-        }
+        let since = Instant::now();
+        patience.wait(|| Ok(is_done()? || self.context.occupants.check_progress(since).map(|()| false)?))
     }
 
     /// The last operation's number. It gets an event, so that later work cannot delay it.
@@ -354,9 +342,9 @@ impl Timeline {
     }
 }
 
-fn unless_busy(poll: Result<()>) -> Result<bool> {
+fn is_ready(poll: Result<()>) -> Result<bool> {
     match poll {
-        Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(false),
+        Err(error) if matches!(error.kind(), ErrorKind::NotReady) => Ok(false),
         outcome => outcome.map(|()| true),
     }
 }

@@ -191,6 +191,12 @@ impl Tracker {
         })
     }
 
+    /// Whether all its unfinished operations are in contexts that have faulted.
+    pub(crate) fn is_used_only_by_the_dead(&self) -> bool {
+        let all = self.state.lock().uses.unfinished();
+        all.0.iter().all(|point| !point.timeline.context.is_usable())
+    }
+
     /// Whether every operation has finished, for a wait that began at `since`.
     pub(crate) fn has_finished(&self, since: Instant) -> Result<bool> {
         let Some(all) = self.state.try_lock().map(|mut state| state.uses.unfinished()) else {

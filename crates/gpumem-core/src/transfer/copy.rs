@@ -38,7 +38,7 @@ fn check_copy(context: &Context, from: Region, to: Region) -> Result<()> {
     context.check_same(&from.tracker().context)?;
     context.check_same(&to.tracker().context)?;
     if from.overlaps(to) {
-        return Err(ErrorKind::InvalidInput { problem: "the source and the destination overlap" }.into());
+        return Err(ErrorKind::invalid("the source and the destination overlap").into());
     }
     Ok(())
 }

@@ -66,7 +66,7 @@ fn check_whole_elements(to: Region, element: &[u8]) -> Result<()> {
     if to.len().is_multiple_of(element.len()) {
         return Ok(());
     }
-    Err(ErrorKind::InvalidInput { problem: "the region is not a whole number of elements" }.into())
+    Err(ErrorKind::invalid("the region is not a whole number of elements").into())
 }
 
 fn memset(timeline: &Arc<Timeline>, to: Region, word: &[u8]) -> Result<()> {

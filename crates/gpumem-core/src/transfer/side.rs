@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpumem_sys::CUstream;
 use parking_lot::Mutex;
 
-use crate::context::{Current, cuda};
+use crate::context::{Current, cuda, insist};
 use crate::error::Result;
 use crate::memory::Heap;
 use crate::order::{Access, Timeline, submit};
@@ -95,11 +95,9 @@ pub(super) fn copy_now(
     drain(side, &current)
 }
 
-/// Tries again after a failure. If that fails too, the context is dead and runs nothing.
 fn drain(side: &Timeline, current: &Current) -> Result<()> {
     // SAFETY: the timeline owns its stream.
-    let wait = || unsafe { cuda!(current, cuStreamSynchronize(side.raw)) };
-    wait().inspect_err(|_| _ = wait())
+    insist(|| unsafe { cuda!(current, cuStreamSynchronize(side.raw)) })
 }
 
 impl Deref for Lease<'_> {

@@ -56,7 +56,7 @@ impl Transfers {
             return Ok(());
         }
         match self.upload_now(from, to, patience) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy { kernel: None }) => {
+            Err(error) if matches!(error.kind(), ErrorKind::NotReady) => {
                 self.upload_queued(timeline, backlog, from, to)
             }
             outcome => outcome,

@@ -7,4 +7,4 @@ mod watcher;
 
 pub use patience::Patience;
 pub(crate) use watcher::Watcher;
-pub use watcher::{Alarm, pending_if_busy};
+pub use watcher::{Alarm, pending_if_not_ready};

@@ -18,7 +18,7 @@ pub(super) const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
 /// How long a call may wait for the GPU.
 #[derive(Debug, Clone, Copy)]
 pub enum Patience {
-    /// Not at all: fail with [`ErrorKind::Busy`].
+    /// Not at all: fail with [`ErrorKind::NotReady`].
     Poll,
     /// Until then, and fail with [`ErrorKind::TimedOut`].
     Until(Instant),
@@ -42,7 +42,7 @@ impl Patience {
     fn lock_contended<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
         let grace = Instant::now() + LOCK_GRACE;
         match self {
-            Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::Busy { kernel: None })?),
+            Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::NotReady)?),
             Self::Until(deadline) => {
                 Ok(mutex.try_lock_until(grace.max(deadline)).ok_or(ErrorKind::TimedOut)?)
             }
@@ -56,7 +56,7 @@ impl Patience {
         while !is_done()? {
             let now = Instant::now();
             match self {
-                Self::Poll => return Err(ErrorKind::Busy { kernel: None }.into()),
+                Self::Poll => return Err(ErrorKind::NotReady.into()),
                 Self::Until(deadline) if now >= deadline => return Err(ErrorKind::TimedOut.into()),
                 _ => {}
             }
@@ -127,9 +127,9 @@ mod tests {
     }
 
     #[test]
-    fn unfinished_work_is_busy_to_a_poll_and_late_to_a_timeout() {
+    fn unfinished_work_is_not_ready_to_a_poll_and_late_to_a_timeout() {
         let outcome = |patience: Patience| patience.wait(|| Ok(false)).unwrap_err();
-        assert!(matches!(outcome(Patience::Poll).kind(), ErrorKind::Busy { .. }));
+        assert!(matches!(outcome(Patience::Poll).kind(), ErrorKind::NotReady));
         assert!(matches!(outcome(Patience::at_most(YIELD * 2)).kind(), ErrorKind::TimedOut));
     }
 

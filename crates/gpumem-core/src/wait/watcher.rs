@@ -41,14 +41,14 @@ pub struct Alarm {
 }
 
 /// Turns a poll's outcome into a future's: if the GPU is still at work, that is pending with a new alarm.
-pub fn pending_if_busy<T>(
+pub fn pending_if_not_ready<T>(
     poll: Result<T>,
     alarm: &mut Option<Alarm>,
     set: impl FnOnce() -> Alarm,
 ) -> Poll<Result<T>> {
-    let is_busy = poll.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy { kernel: None }));
-    *alarm = is_busy.then(set);
-    if is_busy { Poll::Pending } else { Poll::Ready(poll) }
+    let is_pending = poll.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::NotReady));
+    *alarm = is_pending.then(set);
+    if is_pending { Poll::Pending } else { Poll::Ready(poll) }
 }
 
 impl Watcher {

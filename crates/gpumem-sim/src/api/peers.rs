@@ -100,6 +100,7 @@ impl Call<'_> {
                     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => {
                         narrow(self.machine.devices[found.device].card as u32)
                     }
+                    CU_POINTER_ATTRIBUTE_MAPPED => narrow(1),
                     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => wide(found.start),
                     CU_POINTER_ATTRIBUTE_RANGE_SIZE => wide(found.len as u64),
                     _ => return Err(CUDA_ERROR_INVALID_VALUE),

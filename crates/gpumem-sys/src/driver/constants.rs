@@ -74,6 +74,7 @@ macro_rules! with_constants {
             CUpointer_attribute_enum since 12 {
                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
                 CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
+                CU_POINTER_ATTRIBUTE_MAPPED = 13,
             }
             CUmemorytype_enum since 10 {
                 CU_MEMORYTYPE_HOST = 1,

@@ -41,7 +41,13 @@ results! {
     CUDA_ERROR_ECC_UNCORRECTABLE = 214, "the card's memory has an uncorrectable error";
     CUDA_ERROR_INVALID_PTX = 218, "the PTX does not compile";
     CUDA_ERROR_NVLINK_UNCORRECTABLE = 220, "an NVLink has an uncorrectable error";
+    CUDA_ERROR_JIT_COMPILER_NOT_FOUND = 221, "the driver's PTX compiler library is missing";
     CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222, "the PTX is newer than the driver";
+    CUDA_ERROR_JIT_COMPILATION_DISABLED = 223, "compiling PTX is turned off";
+    CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC = 225, "the code synchronises the device from a kernel";
+    CUDA_ERROR_INVALID_SOURCE = 300, "the code does not compile or link";
+    CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND = 302, "a symbol in the code is undefined";
+    CUDA_ERROR_SHARED_OBJECT_INIT_FAILED = 303, "the code could not be initialised";
     CUDA_ERROR_INVALID_HANDLE = 400, "a handle is not valid";
     CUDA_ERROR_NOT_FOUND = 500, "there is no such symbol";
     CUDA_ERROR_NOT_READY = 600, "the work has not finished";
@@ -61,7 +67,12 @@ results! {
     CUDA_ERROR_LAUNCH_FAILED = 719, "a kernel trapped or faulted";
     CUDA_ERROR_NOT_PERMITTED = 800, "the operation is not permitted";
     CUDA_ERROR_NOT_SUPPORTED = 801, "the system does not support the operation";
+    CUDA_ERROR_SYSTEM_NOT_READY = 802, "the driver's daemons are not ready";
     CUDA_ERROR_SYSTEM_DRIVER_MISMATCH = 803, "the driver library and the kernel module differ in version";
+    CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE = 804, "the card does not support forward compatibility";
+    CUDA_ERROR_MPS_CLIENT_TERMINATED = 810, "the MPS server has ended this client";
+    CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900, "the call is not permitted while a stream is being captured";
+    CUDA_ERROR_EXTERNAL_DEVICE = 911, "a device outside CUDA has failed";
     CUDA_ERROR_UNKNOWN = 999, "an unknown error occurred";
 }
 

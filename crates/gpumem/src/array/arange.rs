@@ -23,7 +23,7 @@ impl<T: Element + NumCast, K: Kind> Array<T, K> {
     /// [`unfilled`](Self::unfilled).
     pub fn arange(stream: &Stream, range: Range<T>, step: T) -> Result<Self> {
         let problem = "the numbers must be finite and fit an `i128`, and the step must not be zero";
-        let invalid = || Err(ErrorKind::InvalidInput { problem }).doing("making a range");
+        let invalid = || Err(ErrorKind::invalid(problem)).doing("making a range");
         let Some((steps, len)) = Steps::new(range, step) else { return invalid() };
         let mut array = Self::unfilled(stream, len)?;
         let batch_len = BATCH_BYTES.div_ceil(size_of::<T>());

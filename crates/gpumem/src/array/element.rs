@@ -12,7 +12,7 @@ impl<T: bytemuck::Pod + Send + Sync> Element for T {}
 pub(super) fn check_layout<T>() -> Result<()> {
     if size_of::<T>() == 0 || align_of::<T>() > MAX_ALIGN {
         let problem = "an element needs a size above zero and an alignment of at most 256 bytes";
-        return Err(ErrorKind::InvalidInput { problem }.into());
+        return Err(ErrorKind::invalid(problem).into());
     }
     Ok(())
 }

@@ -86,7 +86,7 @@ impl<T: Element> Slice<T> {
     /// Like [`host`](Self::host), but waits for no operation. Device memory still takes its copy.
     ///
     /// # Errors
-    /// [`Busy`](crate::ErrorKind::Busy) too.
+    /// [`NotReady`](crate::ErrorKind::NotReady) too.
     pub fn try_host(&self) -> Result<HostView<'_, T>> {
         HostView::new((self.buffer(), self.span), Patience::Poll)
     }
@@ -120,7 +120,7 @@ impl<T: Element> Slice<T> {
     /// Like [`host_mut`](Self::host_mut), but waits for no operation.
     ///
     /// # Errors
-    /// [`Busy`](crate::ErrorKind::Busy) too.
+    /// [`NotReady`](crate::ErrorKind::NotReady) too.
     pub fn try_host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
         HostViewMut::new((self.buffer(), self.span), Patience::Poll)
     }
@@ -202,6 +202,15 @@ macro_rules! host_views {
             }
         }
 
+        impl<'a, T: Element> IntoIterator for &'a $view<'_, T> {
+            type Item = &'a T;
+            type IntoIter = std::slice::Iter<'a, T>;
+
+            fn into_iter(self) -> Self::IntoIter {
+                self.iter()
+            }
+        }
+
         impl<T: Element + fmt::Debug> fmt::Debug for $view<'_, T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 (**self).fmt(f)
@@ -215,6 +224,15 @@ impl<T: Element> DerefMut for HostViewMut<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(self.bytes.get_mut())
+    }
+}
+
+impl<'a, T: Element> IntoIterator for &'a mut HostViewMut<'_, T> {
+    type Item = &'a mut T;
+    type IntoIter = std::slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
     }
 }
 

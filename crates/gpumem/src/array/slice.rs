@@ -15,7 +15,7 @@ use crate::device::Device;
 /// `Vec<T>`.
 ///
 /// Arrays and views deref to it, so its methods are theirs, and a function that takes `&Slice<T>` or
-/// `&mut Slice<T>` accepts them all. Ignore the second parameter: it makes the type unsized, so that
+/// `&mut Slice<T>` accepts them all. The second parameter is not part of the API: it makes the type unsized, so that
 /// two slices cannot be swapped out of their owners.
 pub struct Slice<T, Unsized: ?Sized = [()]> {
     pub(super) span: Span<T>,
@@ -189,7 +189,7 @@ fn pointer_to(buffer: &Arc<Buffer>) -> NonNull<Buffer> {
 
 pub(crate) fn check_chunk_len(len: usize) -> Result<()> {
     if len == 0 {
-        return Err(ErrorKind::InvalidInput { problem: "a chunk needs at least one element" }.into());
+        return Err(ErrorKind::invalid("a chunk needs at least one element").into());
     }
     Ok(())
 }

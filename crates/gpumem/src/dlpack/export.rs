@@ -40,6 +40,8 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// Like [`into_dlpack`](Self::into_dlpack), but you keep the array. Until the deleter is called, every use
     /// of it but a peek fails with [`ErrorKind::Locked`]. Later ones follow the receiver's work on `consumer`.
     ///
+    /// A gpumem receiver that just drops its array calls the deleter a little later, from another thread.
+    ///
     /// # Errors
     /// The same.
     pub fn lease_dlpack(&mut self, consumer: &Stream, shape: &[usize]) -> Result<Tensor> {
@@ -69,7 +71,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
 }
 
 fn numbers_of(shape: &[usize], len: usize) -> Result<Vec<i64>> {
-    let too_large = || ErrorKind::InvalidInput { problem: "the shape does not fit DLPack's numbers" };
+    let too_large = || ErrorKind::invalid("the shape does not fit DLPack's numbers");
     let (mut numbers, mut stride) = (vec![0; 2 * shape.len()], 1_i64);
     i32::try_from(shape.len()).map_err(|_| too_large())?;
     for (axis, &size) in shape.iter().enumerate().rev() {

@@ -16,7 +16,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     ///
     /// From Python, get one with `tensor.__dlpack__(stream=…)` and [`Stream::as_raw`]. The tensor becomes the
     /// array's owner, as in [`from_raw`](Self::from_raw). If it is an array that this copy of gpumem gave
-    /// away, you get that array back.
+    /// away, you get that array back, which has no tensor to [hand back](Self::into_owner).
     ///
     /// # Errors
     /// [`InvalidInput`](ErrorKind::InvalidInput) if it has another element type, is read-only, is not
@@ -76,7 +76,7 @@ fn shape_of(tensor: &Tensor, expected: DataType) -> Result<(Vec<usize>, usize)> 
         }
         _ => "its shape is negative, missing or too large",
     };
-    Err(ErrorKind::InvalidInput { problem }.into())
+    Err(ErrorKind::invalid(problem).into())
 }
 
 /// The stride of a dimension of size one means nothing.

@@ -34,10 +34,8 @@ impl Tensor {
         let tensor = Self(not_null(tensor)?);
         // SAFETY: every version has this field.
         if unsafe { (*tensor.0.as_ptr()).version[0] } != VERSION[0] {
-            return Err(ErrorKind::InvalidInput {
-                problem: "it is not of DLPack 1.x; ask its maker for that",
-            })
-            .doing("taking a tensor");
+            return Err(ErrorKind::invalid("it is not of DLPack 1.x; ask its maker for that"))
+                .doing("taking a tensor");
         }
         Ok(tensor)
     }
@@ -111,9 +109,7 @@ impl Tensor {
 }
 
 fn not_null<T>(tensor: *mut c_void) -> Result<NonNull<T>> {
-    NonNull::new(tensor.cast())
-        .ok_or(ErrorKind::InvalidInput { problem: "it is null" })
-        .doing("taking a tensor")
+    NonNull::new(tensor.cast()).ok_or(ErrorKind::invalid("it is null")).doing("taking a tensor")
 }
 
 impl Drop for Tensor {

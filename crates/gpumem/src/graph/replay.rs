@@ -76,7 +76,7 @@ impl Graph {
     pub fn replay(&self, stream: &Stream) -> Result<()> {
         if !self.live_arrays.is_empty() {
             let problem = "it has a live array, so it may wait for the host; start it with `spawn`";
-            return Err(ErrorKind::InvalidInput { problem }).doing("replaying a graph");
+            return Err(ErrorKind::invalid(problem)).doing("replaying a graph");
         }
         // SAFETY: it has no live array, and no other live object compiles in a graph.
         unsafe { self.graph.replay(&stream.0) }.doing("replaying a graph")

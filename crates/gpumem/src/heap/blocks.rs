@@ -40,7 +40,7 @@ pub unsafe fn export_block<T: Element>(
         pointer.copy_to_slice(&mut found)?;
         if found[0].is_null() && len > 0 {
             let problem = "the pointer is null; if malloc failed, open the device with a larger heap";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         let mut array = DeviceArray::<T>::unfilled(stream, len)?;
         // SAFETY: the caller's promise.
@@ -98,9 +98,7 @@ fn lay_out<T: Element, Len: Copy + TryInto<usize>>(
     for ((run, pointer), &len) in
         runs.iter_mut().zip(pointers).zip(lengths).filter(|((_, pointer), _)| !pointer.is_null())
     {
-        let len = len
-            .try_into()
-            .map_err(|_| ErrorKind::InvalidInput { problem: "a block's length is negative" })?;
+        let len = len.try_into().map_err(|_| ErrorKind::invalid("a block's length is negative"))?;
         let (bytes, offset) = (bytes_for::<T>(len)?, end.next_multiple_of(align_of::<T>()));
         end = bytes_for::<u8>(offset.saturating_add(bytes))?.next_multiple_of(8);
         *run = Run::at(offset, len);

@@ -86,7 +86,7 @@ pub(super) fn places_of<T: Element, const N: usize>(
         select(&node).map(|field| std::ptr::from_ref(field).addr().wrapping_sub((&raw const node).addr()));
     if align_of::<T>() < 8 || offsets.iter().any(|&offset| offset >= size_of::<T>()) {
         let problem = "the pointers must be aligned fields of the node that the closure is given";
-        return Err(ErrorKind::InvalidInput { problem }.into());
+        return Err(ErrorKind::invalid(problem).into());
     }
     Ok(offsets.map(|offset| offset as u64 / 8))
 }

@@ -42,8 +42,7 @@ fn shaped<S: IntoDimension, View>(
     let shape = shape.into_dimension();
     check_lengths(len, shape.size_checked().unwrap_or(usize::MAX))
         .and_then(|()| {
-            view(shape)
-                .map_err(|_| ErrorKind::InvalidInput { problem: "the shape is too large for ndarray" }.into())
+            view(shape).map_err(|_| ErrorKind::invalid("the shape is too large for ndarray").into())
         })
         .doing("shaping a host view")
 }

@@ -61,8 +61,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     pub fn into_owner<O: 'static>(mut self) -> Result<O, Rejected<Self>> {
         // SAFETY: on success we drop it.
         let owner = self.with_sole_buffer(|buffer| unsafe { buffer.take_owner() });
-        let is_shared =
-            || Err(ErrorKind::InvalidInput { problem: "a graph or a lease still has the array" }.into());
+        let is_shared = || Err(ErrorKind::invalid("a graph or a lease still has the array").into());
         owner
             .unwrap_or_else(is_shared)
             .doing("giving foreign memory back")

@@ -20,7 +20,7 @@ use crate::stream::Stream;
 /// # }
 /// ```
 ///
-/// Nor does a `launch` of a kernel that needs [`spawn`](Self::spawn):
+/// Nor does a `launch` of a kernel that needs [`spawn`](Self::spawn), though only a full build finds that:
 ///
 /// ```compile_fail,E0080
 /// # use gpumem::{live::*, *};

@@ -12,6 +12,10 @@ use crate::live::{KernelEnd, Lasting};
 pub trait Signature: sealed::Signature {}
 
 /// A tuple with an [`Arg`] for each parameter of `S`. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the arguments for the kernel parameters `{S}`",
+    note = "pass a tuple with one argument for each parameter; a tuple of one is written `(x,)`"
+)]
 pub trait Args<S>: sealed::Args<S> {}
 
 /// A tuple of [`RawArg`]s. This trait is sealed.

@@ -90,8 +90,8 @@ impl<T: LiveValue> LiveArray<T> {
 
     /// Sets how long one `wait_until` in a kernel may take.
     #[must_use]
-    pub fn with_deadline(mut self, deadline: Duration) -> Self {
-        self.end.set_deadline(deadline);
+    pub fn with_wait_limit(mut self, deadline: Duration) -> Self {
+        self.end.set_wait_limit(deadline);
         self
     }
 
@@ -126,7 +126,8 @@ impl<T: LiveValue> LiveArray<T> {
     /// Waits until an element meets a condition, and gives that value. Brief values can be missed.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if its latest launch ends first, [`ErrorKind::Fault`], or
+    /// [`ErrorKind::KernelEnded`] if its latest launch ends first, or [`ErrorKind::KernelGaveUp`] if that
+    /// was at its deadline. [`ErrorKind::Fault`], or
     /// [`ErrorKind::OutOfRange`].
     pub fn wait_until(&self, index: usize, condition: impl FnMut(T) -> bool) -> Result<T> {
         self.wait_within(index, condition, Patience::Forever)

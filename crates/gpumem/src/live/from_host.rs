@@ -32,8 +32,8 @@ pub struct FromHost<T> {
 impl<T> FromHost<T> {
     /// Sets how long one `recv` may wait for a record.
     #[must_use]
-    pub fn with_deadline(mut self, deadline: Duration) -> Self {
-        self.end.set_deadline(deadline);
+    pub fn with_wait_limit(mut self, deadline: Duration) -> Self {
+        self.end.set_wait_limit(deadline);
         self
     }
 }
@@ -58,7 +58,7 @@ impl<T: Element> Sender<T> {
     /// Like [`send`](Self::send), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::Busy`] too, if it is full.
+    /// [`ErrorKind::NotReady`] too, if it is full.
     pub fn try_send(&mut self, record: T) -> Result<()> {
         self.send_within(&[record], Patience::Poll)
     }

@@ -20,7 +20,6 @@ const CLOSED: u64 = 2;
 const COUNT_SHIFT: u32 = 2;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 
-#[derive(Debug)]
 pub(super) struct Port {
     words: NonNull<[AtomicU64]>,
     mapped: MappedArray<u64>,
@@ -152,10 +151,7 @@ impl Port {
         self.check_usable()?;
         let mut phase = self.phase();
         if matches!(*phase, Phase::Launching) {
-            return Err(ErrorKind::InvalidInput {
-                problem: "a live array is passed twice, or by two threads at once",
-            }
-            .into());
+            return Err(ErrorKind::invalid("a live array is passed twice, or by two threads at once").into());
         }
         if let Phase::Launched(earlier) = &*phase {
             earlier.check_can_be_followed()?;
@@ -193,6 +189,12 @@ impl Port {
 
     fn phase(&self) -> MutexGuard<'_, Phase> {
         self.phase.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl std::fmt::Debug for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Port").field(&self.mapped).finish()
     }
 }
 

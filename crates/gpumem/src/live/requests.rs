@@ -38,11 +38,11 @@ impl<Q: Element, A: Element> Workers<Q, A> {
     pub(crate) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
         if count == 0 || size_of::<Q>() == 0 || size_of::<A>() == 0 {
             let problem = "a service needs a worker, and requests and responses of some size";
-            return Err(ErrorKind::InvalidInput { problem }.into());
+            return Err(ErrorKind::invalid(problem).into());
         }
         let (requests, mut end) = Ring::new(stream, count * SPACING, false)?;
         let (responses, other_end) = Ring::new(stream, count * SPACING, false)?;
-        end.set_deadline(idle_limit);
+        end.set_wait_limit(idle_limit);
         let idle =
             (0..count).rev().map(|worker| requests.first_position() + (worker * SPACING) as u64).collect();
         Ok((

@@ -34,10 +34,7 @@ impl<T: Element> Ring<T> {
     /// A ring of at least `capacity` records, and the kernel's end of it.
     pub(super) fn new(stream: &Stream, capacity: usize, with_receipts: bool) -> Result<(Self, KernelEnd)> {
         if !(1..=MOST_RECORDS).contains(&capacity) || Self::WORDS == 0 {
-            return Err(ErrorKind::InvalidInput {
-                problem: "a channel holds 1 to 2^30 records, each of some size",
-            }
-            .into());
+            return Err(ErrorKind::invalid("a channel holds 1 to 2^30 records, each of some size").into());
         }
         let log_capacity = capacity.next_power_of_two().ilog2();
         let (len, first) = (

@@ -8,7 +8,6 @@ use gpumem_core::{Argument, Buffer, Doing, Launch, Patience, Result};
 use super::port::Port;
 
 /// The kernel's end of a live object: its parameter's value, and what that points to.
-#[derive(Debug)]
 pub struct KernelEnd {
     /// Begins with the first port's description.
     words: Vec<u64>,
@@ -26,7 +25,7 @@ impl KernelEnd {
         Argument::bytes(bytemuck::cast_slice(&self.words))
     }
 
-    pub(super) fn set_deadline(&mut self, deadline: Duration) {
+    pub(super) fn set_wait_limit(&mut self, deadline: Duration) {
         self.words[2] = deadline.as_nanos().try_into().unwrap_or(u64::MAX);
     }
 
@@ -48,6 +47,12 @@ impl KernelEnd {
     pub(super) fn with_number(mut self, number: usize) -> Self {
         self.words.push(number as u64);
         self
+    }
+}
+
+impl std::fmt::Debug for KernelEnd {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("KernelEnd").finish_non_exhaustive()
     }
 }
 
@@ -89,6 +94,7 @@ impl Running {
     }
 
     /// Waits for the kernel to end. If it is waiting for this thread, that takes until its deadline.
+    /// A kernel that gave up there has still ended, which is no error.
     ///
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
@@ -104,11 +110,11 @@ impl Running {
         self.launch.wait_async().await.doing("joining a kernel")
     }
 
-    /// Waits for the kernel to end, for at most `timeout`.
+    /// Like [`join`](Self::join), but waits for at most `timeout`, and keeps the handle.
     ///
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
-    pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
+    pub fn join_timeout(&self, timeout: Duration) -> Result<()> {
         self.launch.wait(Patience::at_most(timeout)).doing("waiting for a kernel")
     }
 

@@ -78,7 +78,7 @@ impl<T: Element> Snapshots<T> {
     /// Like [`latest`](Self::latest), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::Busy`] too, if there is no new frame yet.
+    /// [`ErrorKind::NotReady`] too, if there is no new frame yet.
     pub fn try_latest(&mut self) -> Result<Option<Frame<'_, T>>> {
         self.latest_within(Patience::Poll)
     }
@@ -101,7 +101,7 @@ impl<T: Element> Snapshots<T> {
 
         let ([number, slot], len) = (all[all.len() - 1], self.frames.len() / SLOTS);
         if slot >= SLOTS as u64 {
-            return Err(ErrorKind::InvalidInput { problem: "the kernel has overwritten its publisher" })
+            return Err(ErrorKind::invalid("the kernel has overwritten its publisher"))
                 .doing("taking a snapshot");
         }
         // SAFETY: the slot is in the array. The kernel has released it, and gets it back only through

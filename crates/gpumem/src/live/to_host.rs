@@ -34,8 +34,8 @@ pub struct ToHost<T> {
 impl<T> ToHost<T> {
     /// Sets how long one `send` may wait for room. After one has failed so, the channel is cancelled.
     #[must_use]
-    pub fn with_deadline(mut self, deadline: Duration) -> Self {
-        self.end.set_deadline(deadline);
+    pub fn with_wait_limit(mut self, deadline: Duration) -> Self {
+        self.end.set_wait_limit(deadline);
         self
     }
 }
@@ -65,7 +65,7 @@ impl<T: Element> Receiver<T> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`Busy`](crate::ErrorKind::Busy) too, if there is no record yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no record yet.
     pub fn try_recv(&mut self) -> Result<Option<T>> {
         self.recv_within(Patience::Poll)
     }

@@ -47,7 +47,7 @@ fn disjoint_ranges_go_their_own_way<K: Kind>() -> Result<()> {
     add.launch(a, LEN, (&x, &mut front, 1))?;
     add.launch(b, LEN, (&x, &mut back, 2))?;
     assert_eq!(*back.host_mut()?, [3; LEN]);
-    fails!(front.try_host(), ErrorKind::Busy { .. });
+    fails!(front.try_host(), ErrorKind::NotReady);
     gate.open()?;
     assert_eq!(y.to_vec()?, [[2; LEN], [3; LEN]].concat());
     Ok(())
@@ -60,9 +60,9 @@ fn a_busy_array_says_so<K: Kind>() -> Result<()> {
     a.synchronize()?;
     let gate = rig.hold(a)?;
     add.launch(a, LEN, (&read, &mut written, 1))?;
-    fails!(written.try_host(), ErrorKind::Busy { .. });
+    fails!(written.try_host(), ErrorKind::NotReady);
     fails!(written.host_timeout(BRIEFLY), ErrorKind::TimedOut);
-    fails!(read.try_host_mut(), ErrorKind::Busy { .. });
+    fails!(read.try_host_mut(), ErrorKind::NotReady);
     fails!(read.host_mut_timeout(BRIEFLY), ErrorKind::TimedOut);
     fails!(a.synchronize_timeout(BRIEFLY), ErrorKind::TimedOut);
     assert_eq!(*read.try_host()?, [1; LEN]);

@@ -78,7 +78,7 @@ fn the_callers_context_is_left_as_it_was() -> Result<()> {
 }
 
 const _: () = {
-    const fn shareable<T: Send + Sync>() {}
+    const fn shareable<T: Send + Sync + std::panic::RefUnwindSafe>() {}
     shareable::<(Device, Stream, Timestamp, Module, Kernel<(In<u8>,)>, RawKernel, Error)>();
     shareable::<(DeviceArray<u8>, MappedArray<u8>, UnifiedArray<u8>, View<u8>, ViewMut<u8>)>();
     shareable::<(HostView<u8>, HostViewMut<u8>)>();

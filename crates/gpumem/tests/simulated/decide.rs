@@ -34,7 +34,8 @@ fn a_reply_costs_its_launch_and_nothing_else() -> Result<()> {
 fn a_service_launches_nothing_for_a_request() -> Result<()> {
     let rig = &Rig::simulated(Profile::default())?;
     let triple = kernel::<(Requests<u32, u32>,)>(rig, "triple")?;
-    let mut service = Service::start(&triple, 1, Duration::from_secs(20), |requests| (requests,))?;
+    let mut service =
+        Service::start(&triple, Shape::grid(1).block(1), Duration::from_secs(20), |requests| (requests,))?;
     let (tripled, calls) = rig.simulator().calls_during(|| service.call(5));
     assert_eq!(tripled?, 15);
     assert!(calls.iter().all(|call| !call.contains("Launch") && !call.contains("Mem")), "{calls:?}");
@@ -45,7 +46,8 @@ fn a_service_launches_nothing_for_a_request() -> Result<()> {
 fn a_display_watchdog_refuses_a_service_unless_it_is_ignored() -> Result<()> {
     let rig = &Rig::simulated(Profile::default().display_watchdog(true))?;
     let triple = kernel::<(Requests<u32, u32>,)>(rig, "triple")?;
-    let start = || Service::start(&triple, 1, Duration::from_secs(20), |requests| (requests,));
+    let start =
+        || Service::start(&triple, Shape::grid(1).block(1), Duration::from_secs(20), |requests| (requests,));
     fails!(start(), ErrorKind::Watchdog);
     rig.gpu.ignore_watchdog(true);
     assert_eq!(start()?.call(2)?, 6);

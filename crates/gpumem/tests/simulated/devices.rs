@@ -78,7 +78,10 @@ fn peer_access_is_put_off_beside_a_service() -> Result<()> {
         assert_eq!(copy?.to_vec()?, [1; 4]);
         Result::<_>::Ok(calls.contains(&"cuCtxEnablePeerAccess"))
     };
-    let service = Service::start(&triple, 1, std::time::Duration::from_secs(20), |requests| (requests,))?;
+    let service =
+        Service::start(&triple, Shape::grid(1).block(1), std::time::Duration::from_secs(20), |requests| {
+            (requests,)
+        })?;
     assert!(!copy_connects()?);
     service.shutdown()?;
     assert!(copy_connects()?);

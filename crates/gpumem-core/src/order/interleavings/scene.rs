@@ -48,7 +48,7 @@ pub(super) fn at_once(jobs: &[&(dyn Fn() -> Result<()> + Sync)]) {
 /// For a call that may rightly be refused, because another thread has got there first.
 pub(super) fn or_refused(outcome: Result<()>) -> Result<()> {
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::Busy { .. }) => Ok(()),
+        Err(error) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::NotReady) => Ok(()),
         outcome => outcome,
     }
 }

@@ -29,6 +29,29 @@ fn every_push_arrives_once_and_an_overflow_says_how_much_is_needed() -> Result<(
 }
 
 #[test]
+fn a_small_number_of_elements_gets_exactly_that_many_threads() -> Result<()> {
+    let rig = Rig::new()?;
+    let count_threads = kernel::<(Append<u32>,)>(&rig.gpu, ARENA_PTX, "push_rank")?;
+    for (elements, threads) in [(1, 1), (255, 255), (257, 512)] {
+        let mut ranks = AppendBuffer::new(&rig.a, 512)?;
+        count_threads.launch(&rig.a, elements, (&mut ranks,))?;
+        assert_eq!(sorted(&ranks)?, (0..threads).collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_closure_can_fail_with_an_error_of_its_own() -> Result<()> {
+    use std::error::Error as _;
+    let rig = Rig::new()?;
+    let error = AppendBuffer::<u8>::new(&rig.a, 1)?
+        .build(&rig.a, |_| "x".parse::<u8>().map(drop).map_err(Error::other))
+        .unwrap_err();
+    assert!(error.source().is_some_and(|cause| cause.is::<std::num::ParseIntError>()), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_warp_can_push_to_two_buffers_and_a_kernel_can_read_the_result() -> Result<()> {
     let (rig, mut values) = (Rig::new()?, random::<u32>(2000));
     let partition = kernel::<(In<u32>, Append<u32>, Append<u32>)>(&rig.gpu, ARENA_PTX, "partition")?;

@@ -53,7 +53,8 @@ fn the_first_malloc_printf_assert_export_and_free_do_not_wait_for_a_service() {
         let printers =
             ["complain_unless", "insist_on"].map(|name| kernel::<(u32,)>(&rig.gpu, HEAP_PTX, name));
         let mut forks = DeviceArray::zeros(a, 3)?;
-        let mut service = Service::start(&triple, 1, Duration::from_secs(3), |requests| (requests,))?;
+        let mut service =
+            Service::start(&triple, Shape::grid(1).block(1), Duration::from_secs(3), |requests| (requests,))?;
         make.launch(a, 3, (&mut forks,))?;
         printers.into_iter().try_for_each(|printer| printer?.launch(a, 1, (1,)))?;
         // SAFETY: they are from `new`, and their writer wrote the table.

@@ -66,3 +66,5 @@ extern "C" __global__ void push_colours(u32 count, Append<Rgb> out) {
 extern "C" __global__ void partition(In<u32> values, Append<u32> even, Append<u32> odd) {
     for (size_t i : grid_stride(values.size())) (values[i] % 2 ? odd : even).push(values[i]);
 }
+
+extern "C" __global__ void push_rank(Append<u32> ranks) { ranks.push(thread_rank()); }

@@ -73,7 +73,7 @@ fn a_spawned_kernel_can_be_awaited_but_what_depends_on_it_is_busy() -> Result<()
     let service = Service::start(&sum_range, single_threads(1), IDLE_LIMIT, |requests| {
         (requests, &values, &mut served)
     })?;
-    fails!(block_on(served.host_async()), ErrorKind::Busy { kernel: Some(_), .. });
+    fails!(block_on(served.host_async()), ErrorKind::Busy { .. });
     service.shutdown()
 }
 

@@ -9,7 +9,7 @@ fn a_reply_waits_for_its_own_kernel_alone() -> Result<()> {
     let gate = rig.hold(&rig.a)?;
     let replies = [ask(&echo, &rig.a, 1_u32)?, ask(&echo, &rig.b, 2)?];
     assert_eq!(Reply::wait_any(&replies)?, 1);
-    fails!(replies[0].try_wait(), ErrorKind::Busy { .. });
+    fails!(replies[0].try_wait(), ErrorKind::NotReady);
     fails!(replies[0].wait_timeout(MOMENT), ErrorKind::TimedOut);
     let later = rig.hold(&rig.a)?;
     gate.open()?;
@@ -101,9 +101,9 @@ fn a_reply_that_a_full_service_keeps_off_the_card_is_busy() -> Result<()> {
     call_every_worker(&mut service)?;
     let mut reply = ask(&echo, &rig.a, 1_u32)?;
     let synchronized = rig.a.synchronize_async();
-    fails!(pollster::block_on(&mut reply), ErrorKind::Busy { kernel: Some(name), .. } if name == "triple");
-    fails!(pollster::block_on(synchronized), ErrorKind::Busy { kernel: Some(_), .. });
-    fails!(reply.wait(), ErrorKind::Busy { kernel: Some(_), .. });
+    fails!(pollster::block_on(&mut reply), ErrorKind::Busy { kernel: name, .. } if name == "triple");
+    fails!(pollster::block_on(synchronized), ErrorKind::Busy { .. });
+    fails!(reply.wait(), ErrorKind::Busy { .. });
     service.shutdown()?;
     assert_eq!(reply.wait()?, 1);
     Ok(())

@@ -52,7 +52,7 @@ fn a_reply_that_is_never_launched_is_an_error() -> Result<()> {
     let rig = Rig::new()?;
     let echo: Echo<u32> = kernel(&rig.gpu, "echo_u32")?;
     let (reply_to, refused) = reply(&rig.a)?;
-    fails!(refused.try_wait(), ErrorKind::Busy { kernel: None, .. });
+    fails!(refused.try_wait(), ErrorKind::NotReady);
     fails!(echo.launch(&rig.a, Shape::grid(0), (1, reply_to)), ErrorKind::InvalidShape { .. });
     fails!(refused.wait(), ErrorKind::KernelEnded);
     let (_, unused) = reply::<u32>(&rig.a)?;
@@ -84,7 +84,7 @@ fn a_late_write_never_shows_up_in_a_reused_slot() -> Result<()> {
         let other = ask(&echo, &rig.a, 3)?;
         assert_eq!(other.wait()?, 3);
         late_on.synchronize()?;
-        fails!(next.try_wait(), ErrorKind::Busy { .. });
+        fails!(next.try_wait(), ErrorKind::NotReady);
         echo.launch(&rig.a, 1, (2, reply_to))?;
         assert_eq!([next.wait()?, other.wait()?], [2, 3]);
     }

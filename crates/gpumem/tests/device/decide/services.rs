@@ -40,7 +40,7 @@ fn blocks_work_together_on_arrays_given_at_the_start() -> Result<()> {
         (requests, &array, &mut served)
     })?;
     drop(array);
-    fails!(served.to_vec(), ErrorKind::Busy { kernel: Some(name), .. } if name == "sum_range");
+    fails!(served.to_vec(), ErrorKind::Busy { kernel: name, .. } if name == "sum_range");
 
     (0..20).try_for_each(|first| service.send([first, 500]).map(drop))?;
     assert_eq!(service.call([7, 8])?, values[7]);
@@ -60,7 +60,7 @@ fn a_quick_response_overtakes_a_slow_one() -> Result<()> {
     let rig = Rig::new()?;
     let (mut service, flags) = flagged_service(&rig, 2, IDLE_LIMIT)?;
     assert_eq!([service.send(2)?, service.send(3)?], [0, 1]);
-    fails!(service.try_recv(), ErrorKind::Busy { kernel: None, .. });
+    fails!(service.try_recv(), ErrorKind::NotReady);
     fails!(service.recv_timeout(MOMENT), ErrorKind::TimedOut);
     flags.store(3, 1)?;
     assert_eq!(service.recv()?, Some((1, 3)));

@@ -11,7 +11,7 @@ type Meet = Kernel<(Live<u32>, u32, u32, InOut<u32>)>;
 /// Its kernel sets element 0 of the live array, and waits for element 1.
 fn waiter(Rig { a, gpu, .. }: &Rig) -> Result<(Graph, LiveArray<u32>, DeviceArray<u32>)> {
     let (meet, mut has_met): (Meet, _) = (kernel(gpu, "meet")?, DeviceArray::filled(a, 1, 7)?);
-    let flags = LiveArray::zeros(a, 2)?.with_deadline(Duration::from_secs(20));
+    let flags = LiveArray::zeros(a, 2)?.with_wait_limit(Duration::from_secs(20));
     let graph = Graph::record(gpu, |g| g.launch(&meet, one_thread(), (&flags, 0, 1, &mut has_met)))?;
     Ok((graph, flags, has_met))
 }
@@ -26,7 +26,7 @@ fn a_replay_holds_up_only_the_ranges_that_it_uses_and_dropping_waits_for_nothing
     drop(graph);
     add.launch(b, 2, (&x, y.slice_mut(2..), 20))?;
     assert_eq!((&*x.host()?, &*y.slice(2..).host()?), (&[1, 2][..], &[21, 22][..]));
-    fails!(y.try_host(), ErrorKind::Busy { .. });
+    fails!(y.try_host(), ErrorKind::NotReady);
     gate.open()?;
     assert_eq!(*y.host()?, [11, 12, 21, 22]);
     Ok(())
@@ -82,9 +82,9 @@ fn a_dropped_live_array_ends_the_waits_of_every_later_replay() -> Result<()> {
     let (graph, flags, mut has_met) = waiter(rig)?;
     let running = graph.spawn()?;
     drop(flags);
-    running.wait_timeout(Duration::from_secs(5))?;
+    running.join_timeout(Duration::from_secs(5))?;
     has_met.fill(a, 7)?;
-    graph.spawn()?.wait_timeout(Duration::from_secs(5))?;
+    graph.spawn()?.join_timeout(Duration::from_secs(5))?;
     assert_eq!(has_met.to_vec()?, [0]);
     Ok(())
 }
@@ -101,7 +101,7 @@ fn a_loop_that_asks_can_be_cancelled() -> Result<()> {
         count.wait_until(0, |turns| turns >= 5)?;
         assert!(!running.is_finished()?);
         running.cancel();
-        running.wait_timeout(Duration::from_secs(5))
+        running.join_timeout(Duration::from_secs(5))
     })
 }
 
@@ -115,8 +115,12 @@ fn the_first_replay_of_a_loop_does_not_wait_for_a_service() -> Result<()> {
         let graph = Graph::record(gpu, |g| {
             g.repeat_while(&mut left, |g, left| g.launch(&bump, 1, (left, u32::MAX)))
         })?;
-        let mut service =
-            Service::start(&triple, 1, std::time::Duration::from_secs(5), |requests| (requests,))?;
+        let mut service = Service::start(
+            &triple,
+            Shape::grid(1).block(1),
+            std::time::Duration::from_secs(5),
+            |requests| (requests,),
+        )?;
         graph.replay(a)?;
         assert_eq!((left.to_vec()?, service.call(1)?), (vec![0], 3));
         service.shutdown()

@@ -43,7 +43,7 @@ fn a_kernels_wait_ends_by_cancelling_dropping_or_its_deadline() -> Result<()> {
 
     let flag = LiveArray::zeros(a, 1)?;
     let running = wait.spawn(one_thread(), (&flag, &mut outcome))?;
-    fails!(running.wait_timeout(Duration::from_millis(5)), ErrorKind::TimedOut);
+    fails!(running.join_timeout(Duration::from_millis(5)), ErrorKind::TimedOut);
     fails!(flag.wait_until_timeout(0, Duration::ZERO, |flag| flag != 0), ErrorKind::TimedOut);
     assert!(!running.is_finished()?);
     running.cancel();
@@ -51,10 +51,10 @@ fn a_kernels_wait_ends_by_cancelling_dropping_or_its_deadline() -> Result<()> {
 
     let running = wait.spawn(one_thread(), (&flag, &mut outcome))?;
     drop(flag);
-    running.wait_timeout(Duration::from_secs(5))?;
+    running.join_timeout(Duration::from_secs(5))?;
     assert_eq!(std::mem::take(&mut outcome.host_mut()?[0]), 2);
 
-    let flag = LiveArray::zeros(a, 1)?.with_deadline(Duration::from_millis(5));
+    let flag = LiveArray::zeros(a, 1)?.with_wait_limit(Duration::from_millis(5));
     wait.spawn(one_thread(), (&flag, &mut outcome))?;
     fails!(flag.wait_until(0, |flag| flag != 0), ErrorKind::KernelGaveUp);
     assert_eq!(outcome.host()?[0], 2);
@@ -67,12 +67,12 @@ fn an_array_serves_one_launch_at_a_time_and_forgets_the_last() -> Result<()> {
     let (wait, flag) = (kernel::<WaitForFlag>(gpu, "wait_for_flag")?, LiveArray::zeros(a, 1)?);
     let (mut first, mut second) = (MappedArray::from_slice(a, &[0])?, MappedArray::from_slice(a, &[0])?);
     let earlier = wait.spawn(one_thread(), (&flag, &mut first))?;
-    fails!(wait.spawn(one_thread(), (&flag, &mut second)), ErrorKind::Busy { kernel: Some(_), .. });
+    fails!(wait.spawn(one_thread(), (&flag, &mut second)), ErrorKind::Busy { .. });
     earlier.cancel();
 
     let later = wait.spawn(one_thread(), (&flag, &mut second))?;
     earlier.cancel();
-    fails!(later.wait_timeout(Duration::from_millis(20)), ErrorKind::TimedOut);
+    fails!(later.join_timeout(Duration::from_millis(20)), ErrorKind::TimedOut);
     flag.store(0, 1).and(later.join())?;
     assert_eq!((first.host()?[0], second.host()?[0]), (2, 1));
     Ok(())

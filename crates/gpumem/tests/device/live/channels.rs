@@ -78,11 +78,11 @@ fn try_send_says_exactly_which_records_were_sent() -> Result<()> {
 fn a_send_that_gives_up_is_reported_and_hides_no_later_record() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::new()?;
     let ((to_host, mut receiver), step) = (channel_to_host(a, 2)?, LiveArray::zeros(a, 2)?);
-    let to_host = to_host.with_deadline(Duration::from_millis(5));
+    let to_host = to_host.with_wait_limit(Duration::from_millis(5));
     kernel::<(ToHost<u32>, Live<u32>)>(gpu, "leave_a_hole")?.spawn(one_thread(), (to_host, &step))?;
     step.wait_until(0, |step| step == 1)?;
     assert_eq!([receiver.recv()?, receiver.recv()?], [Some(0), Some(1)]);
-    fails!(receiver.try_recv(), ErrorKind::Busy { .. });
+    fails!(receiver.try_recv(), ErrorKind::NotReady);
     step.store(1, 1)?;
     assert_eq!(receiver.recv()?, Some(3));
     fails!(receiver.recv(), ErrorKind::KernelGaveUp);
@@ -96,7 +96,7 @@ fn dropping_either_end_wakes_the_other() -> Result<()> {
     let (to_host, receiver) = channel_to_host(a, 4)?;
     let running = kernel::<(ToHost<[u32; 1]>, u32)>(gpu, "send_1")?.spawn(64, (to_host, u32::MAX))?;
     drop(receiver);
-    running.wait_timeout(Duration::from_secs(5))?;
+    running.join_timeout(Duration::from_secs(5))?;
 
     let (to_host, mut receiver) = channel_to_host::<u8>(a, 4)?;
     fails!(receiver.recv_timeout(Duration::from_millis(1)), ErrorKind::TimedOut);
@@ -132,7 +132,7 @@ fn the_host_learns_when_records_will_not_be_taken() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::new()?;
     let ((mut sender, from_host), mut sum) = (channel_to_device(a, 2)?, DeviceArray::zeros(a, 1)?);
     sender.send_all(&[10, 20])?;
-    fails!(sender.try_send(30), ErrorKind::Busy { .. });
+    fails!(sender.try_send(30), ErrorKind::NotReady);
     fails!(sender.send_timeout(30, Duration::from_millis(1)), ErrorKind::TimedOut);
     kernel::<(FromHost<u32>, InOut<u32>)>(gpu, "take_what_is_there")?
         .spawn(one_thread(), (from_host, &mut sum))?
@@ -142,7 +142,7 @@ fn the_host_learns_when_records_will_not_be_taken() -> Result<()> {
     fails!(sender.close(), ErrorKind::KernelEnded);
 
     let ((mut sender, from_host), (to_host, _receiver)) = (channel_to_device(a, 2)?, channel_to_host(a, 2)?);
-    let from_host = from_host.with_deadline(Duration::from_millis(1));
+    let from_host = from_host.with_wait_limit(Duration::from_millis(1));
     kernel::<Echo>(gpu, "echo")?.spawn(one_thread(), (from_host, to_host))?.join()?;
     fails!(sender.send([0; 7]), ErrorKind::KernelGaveUp);
     Ok(())

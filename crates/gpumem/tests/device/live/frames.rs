@@ -48,7 +48,7 @@ fn a_hundred_thousand_snapshots_are_whole() -> Result<()> {
 fn a_host_that_never_looks_does_not_stall_the_kernel() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::new()?;
     let (publisher, mut frames) = snapshots(a, 50)?;
-    fails!(frames.try_latest(), ErrorKind::Busy { .. });
+    fails!(frames.try_latest(), ErrorKind::NotReady);
     kernel::<Paint>(gpu, "paint")?.spawn(Shape::grid(2).block(8), (publisher, 300))?.join()?;
     let last = frames.latest()?.unwrap();
     assert_whole(&last);

@@ -8,7 +8,7 @@ for_each_kind!(peeks_and_pokes_reach_a_running_kernel, a_peek_follows_the_first_
 
 /// Runs `test` while a kernel that has a device array waits for the host, and checks that it still is.
 fn beside_a_waiter(rig: &Rig, test: impl FnOnce(&mut DeviceArray<u32>) -> Result<()>) -> Result<()> {
-    let flag = LiveArray::zeros(&rig.a, 1)?.with_deadline(Duration::from_secs(20));
+    let flag = LiveArray::zeros(&rig.a, 1)?.with_wait_limit(Duration::from_secs(20));
     let mut outcome = DeviceArray::filled(&rig.a, 1, 7)?;
     let running =
         kernel::<WaitForFlag>(&rig.gpu, "wait_for_flag")?.spawn(one_thread(), (&flag, &mut outcome))?;
@@ -59,9 +59,9 @@ fn other_kernels_run_for_the_first_time() -> Result<()> {
 fn what_cannot_be_put_off_fails_at_once() -> Result<()> {
     let rig @ Rig { gpu, module, .. } = &Rig::new()?;
     beside_a_waiter(rig, |_| {
-        fails!(gpu.load(SAMPLE_PTX), ErrorKind::Busy { kernel: Some(_), .. });
+        fails!(gpu.load(SAMPLE_PTX), ErrorKind::Busy { .. });
         // SAFETY: no kernel depends on its value.
-        fails!(unsafe { module.global::<u32>("total") }, ErrorKind::Busy { kernel: Some(_), .. });
+        fails!(unsafe { module.global::<u32>("total") }, ErrorKind::Busy { .. });
         Ok(())
     })?;
     gpu.load(SAMPLE_PTX).map(drop)

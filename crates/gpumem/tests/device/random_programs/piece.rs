@@ -80,10 +80,8 @@ impl Piece<'_> {
             return Ok(());
         };
         if self.len() > 0 {
-            let refused = self
-                .view
-                .fill(stream, 0)
-                .is_err_and(|error| matches!(error.kind(), ErrorKind::Busy { kernel: Some(_), .. }));
+            let refused =
+                self.view.fill(stream, 0).is_err_and(|error| matches!(error.kind(), ErrorKind::Busy { .. }));
             prop_assert!(refused, "a fill was queued behind a kernel that waits for the host");
         }
         stream.device().trim().and(sender.send(k))?;
@@ -171,7 +169,7 @@ pub fn unless_locked<T>(outcome: Result<T>, is_locked: bool) -> Checked<Option<T
 /// The same, but a poll may also find the range busy.
 fn unless_busy_or_locked<T>(outcome: Result<T>, poll: bool, is_locked: bool) -> Checked<Option<T>> {
     match outcome {
-        Err(error) if poll && !is_locked && matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(None),
+        Err(error) if poll && !is_locked && matches!(error.kind(), ErrorKind::NotReady) => Ok(None),
         outcome => unless_locked(outcome, is_locked),
     }
 }

@@ -32,7 +32,8 @@ fn an_owner_is_not_released_beside_a_kernel_that_waits_for_the_host() -> Result<
             DeviceArray::<u32>::from_raw(a, other.allocate(MemoryKind::Device, 4), 4, owner)?,
         )
     };
-    let service = Service::start(&triple, 1, Duration::from_secs(20), |requests| (requests,))?;
+    let service =
+        Service::start(&triple, Shape::grid(1).block(1), Duration::from_secs(20), |requests| (requests,))?;
     drop(array);
     rig.stall(a).and(a.synchronize())?;
     assert!(!release.has_happened());
@@ -62,7 +63,7 @@ fn lending_and_exporting_do_not_wait_on_the_host() -> Result<()> {
     array.fill(a, 1)?;
     array.lend(b)?.end()?;
     drop(array.lease_dlpack(c, &[4])?);
-    fails!(array.try_host(), ErrorKind::Busy { .. });
+    fails!(array.try_host(), ErrorKind::NotReady);
     drop(array.into_dlpack(b, &[4])?);
     gate.open()
 }
