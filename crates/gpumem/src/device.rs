@@ -9,6 +9,17 @@ use crate::driver;
 ///
 /// Clones are cheap and equal. Any thread may use one with no set-up, and each call leaves that
 /// thread's current context as it found it.
+///
+/// ```
+/// # use gpumem::*;
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let stream = gpu.stream()?;
+/// println!("{} has {} bytes free", gpu.info().name, gpu.free_memory()?);
+/// let array = DeviceArray::<u8>::zeros(&stream, 100)?.with_label("weights");
+/// assert_eq!(gpu.live_allocations()?[0].label.as_deref(), Some("weights"));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Device(pub(crate) gpumem_core::Device);
 

@@ -11,6 +11,18 @@ use crate::device::Device;
 /// Operations on one stream run in order. Those on different streams overlap, unless one writes
 /// what the other uses: then the later waits for the earlier, on the GPU. Threads may share a
 /// stream, and dropping one neither waits for its work nor cancels it.
+///
+/// ```
+/// # use gpumem::*;
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let stream = gpu.stream()?;
+/// let start = stream.timestamp()?;
+/// let ones = DeviceArray::<f32>::ones(&stream, 1000)?;
+/// println!("The fill took {:?}", stream.timestamp()?.duration_since(&start)?);
+/// assert!(stream.is_idle()?);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Stream(pub(crate) gpumem_core::Stream);
 

@@ -33,6 +33,18 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 /// It derefs to [`Slice`], which has the copies, views and host views. It belongs to a device and
 /// not to a stream: any stream or thread may use it, and each use follows the earlier ones that
 /// conflict with it. Dropping it never waits, and its memory is reused only after its last use.
+///
+/// ```
+/// # use gpumem::*;
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let stream = gpu.stream()?;
+/// let mut array = DeviceArray::from_slice(&stream, &[1, 2, 3, 4])?;
+/// array.slice_mut(2..).fill(&stream, 0)?;
+/// let copy = MappedArray::from_array(&gpu.stream()?, &array)?; // follows that fill
+/// assert_eq!(*copy.host()?, [1, 2, 0, 0]);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Array<T, K> {
     slice: Stored<T>,
     /// Shared only with the module of a bound global, the kernel's end of a live object, graphs and loans.

@@ -19,7 +19,18 @@ type Block = [u64; 3];
 /// ```
 ///
 /// ```
-#[doc = include_str!("../../examples/device_heap.rs")]
+/// # use gpumem::*;
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/device_heap.ptx"))?);
+/// // SAFETY: one thread leaves six numbers from `new` behind the global, and nothing else uses them.
+/// let numbers = unsafe {
+///     let pointer = module.global::<heap::HeapPtr<i32>>("numbers")?;
+///     module.raw_kernel("make_numbers")?.launch(&stream, 1, ())?;
+///     heap::export_block(&stream, &pointer, 6)?
+/// };
+/// assert_eq!(numbers.to_vec()?, [0, 1, 2, 3, 4, 5]);
+/// # Ok::<(), Error>(())
 /// ```
 ///
 /// # Errors

@@ -59,6 +59,21 @@ live_values! {
 /// On both sides stores release and loads acquire, so a flag publishes what was stored before it.
 /// There is no read-modify-write, because that is not atomic across the bus. Dropping the array ends
 /// the kernel's waits on it.
+///
+/// ```
+/// # use gpumem::{live::*, *};
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// // SAFETY: the kernel has this signature, and gets one thread.
+/// let kernel = unsafe { module.kernel::<(Live<u32>,)>("square_when_told")? };
+/// let live = LiveArray::<u32>::zeros(&stream, 2)?;
+/// let running = kernel.spawn(1, (&live,))?;
+/// live.store(0, 7)?;
+/// assert_eq!(live.wait_until(1, |square| square != 0)?, 49);
+/// running.join()?;
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug)]
 pub struct LiveArray<T> {
     pub(crate) end: KernelEnd,

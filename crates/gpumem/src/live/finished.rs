@@ -12,6 +12,20 @@ use crate::stream::Stream;
 
 /// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
 ///
+/// ```
+/// # use gpumem::{live::*, *};
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// // SAFETY: the kernel has this signature, and gets one thread.
+/// let kernel = unsafe { module.kernel::<(Output<u32>,)>("write_squares")? };
+/// let (output, mut chunks) = finished_ranges(&stream, 4, 2)?;
+/// kernel.spawn(1, (output,))?;
+/// assert_eq!(chunks.recv()?, Some((0, &[0, 1][..])));
+/// assert_eq!(chunks.recv()?, Some((2, &[4, 9][..])));
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one element, and those
 /// of [allocating](crate::Array::unfilled).

@@ -14,6 +14,7 @@ use crate::stream::Stream;
 const ANNOUNCE_EVERY: usize = 1024;
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
+/// [`channel_to_host`](super::channel_to_host) has an example of both.
 ///
 /// # Errors
 /// As for [`channel_to_host`](super::channel_to_host).

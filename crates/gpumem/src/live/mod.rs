@@ -15,6 +15,10 @@
 //!
 //! While such a kernel runs, every call that would wait for it fails with
 //! [`Busy`](crate::ErrorKind::Busy) instead, since it may be waiting for you.
+//!
+//! ```cpp
+#![doc = include_str!("../../examples/cuda/squares.cu")]
+//! ```
 
 mod array;
 mod finished;

@@ -22,6 +22,24 @@ const RING_CAPACITY: usize = 256;
 
 /// Allocates mapped frames of `len` elements for one launch to publish.
 ///
+/// ```
+/// # use gpumem::{live::*, *};
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// // SAFETY: the kernel has this signature, and gets one thread.
+/// let kernel = unsafe { module.kernel::<(Publisher<u32>, u32)>("publish_squares")? };
+/// let (publisher, mut frames) = snapshots(&stream, 1)?;
+/// kernel.spawn(1, (publisher, 10))?;
+/// let mut last = 0;
+/// while let Some(frame) = frames.latest()? {
+///     assert_eq!(u64::from(frame[0]), frame.number().pow(2));
+///     last = frame.number();
+/// }
+/// assert_eq!(last, 10);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [allocating](crate::Array::unfilled).
 pub fn snapshots<T: Element>(stream: &Stream, len: usize) -> Result<(Publisher<T>, Snapshots<T>)> {

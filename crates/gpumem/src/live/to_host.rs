@@ -12,6 +12,22 @@ use crate::stream::Stream;
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
 ///
+/// ```
+/// # use gpumem::{live::*, *};
+/// # sim::use_if_no_card();
+/// # let gpu = Device::open(0)?;
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// // SAFETY: the kernel has this signature, and gets one thread.
+/// let kernel = unsafe { module.kernel::<(FromHost<u32>, ToHost<u32>)>("square_each")? };
+/// let (mut numbers, from_host) = channel_to_device(&stream, 4)?;
+/// let (to_host, mut squares) = channel_to_host(&stream, 4)?;
+/// kernel.spawn(1, (from_host, to_host))?;
+/// numbers.send_all(&[2, 3])?;
+/// numbers.close()?;
+/// assert_eq!(squares.iter().collect::<Result<Vec<_>>>()?, [4, 9]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30, and those
 /// of [allocating](crate::Array::unfilled).
