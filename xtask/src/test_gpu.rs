@@ -14,6 +14,9 @@ const TRACK_POOLS: &str = "--track-stream-ordered-races all";
 /// are ordered with its stream.
 const GRAPH_TESTS: &str = "graphs::";
 
+/// A part of the load test's name. It takes minutes, so it runs only when asked for.
+const LOAD_TEST: &str = "sixteen_threads";
+
 const PYTHON_TESTS: &str = "crates/gpumem-plugins/tests/test_dlpack.py";
 
 /// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
@@ -41,27 +44,40 @@ pub struct Options {
     /// Runs under compute-sanitizer. A bundle's script also takes this flag.
     #[arg(long)]
     sanitize: bool,
+    /// Also runs the load test, unless under the sanitizer. A bundle's script also takes this flag.
+    #[arg(long)]
+    load: bool,
     /// Writes the programs and a `run` script to this folder, instead of running them.
     #[arg(long, value_name = "DIR")]
     bundle: Option<PathBuf>,
+    /// Runs only the device tests with one of these in their names.
+    #[arg(conflicts_with = "bundle")]
+    names: Vec<String>,
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let mut programs = bundle::build(shell, &["--package", "gpumem", "--test", "device", "--examples"])?;
     programs.extend(bundle::build(shell, &["--package", "gpumem-plugins", "--examples"])?);
     let folder = options.bundle.clone().unwrap_or_else(|| shell.current_dir().join("target/test-gpu"));
-    let script = bundle::write(shell, &folder, &programs, &commands(&programs, options.sanitize)?)?;
+    let script = bundle::write(shell, &folder, &programs, &commands(&programs, options)?)?;
     shell.copy_file(PYTHON_TESTS, script.with_file_name("test_dlpack.py"))?;
     if options.bundle.is_none() {
-        cmd!(shell, "{script}").run()?;
+        cmd!(shell, "{script}").args(&options.names).run()?;
     }
     Ok(())
 }
 
-fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
+fn commands(programs: &[Program], Options { sanitize, load, .. }: &Options) -> Result<String> {
     // With this variable set, nothing falls back to the simulator.
-    let mut script = format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} under= skips=\n");
-    script += "if [ \"${1-}\" = --sanitize ]; then sanitize=true; shift; fi\n";
+    let mut script =
+        format!("export GPUMEM_DRIVER=cuda\nsanitize={sanitize} load={load} under= skips= limit=480\n");
+    script += "while :; do\n";
+    script += "    case ${1-} in --sanitize) sanitize=true ;; --load) load=true ;; *) break ;; esac\n";
+    script += "    shift\ndone\n";
+    writeln!(script, "case \"$*\" in *{LOAD_TEST}*) load=true ;; esac")?;
+    // Its figures are wanted even if it passes.
+    script += "if $load; then limit=660; export RUST_TEST_NOCAPTURE=1\n";
+    writeln!(script, "else skips='--skip {LOAD_TEST}'; fi")?;
     writeln!(script, "if $sanitize; then\n    under='{SANITIZER} {TRACK_POOLS}'")?;
     for (part, reason) in NOT_SANITIZED {
         writeln!(script, "    skips=\"$skips --skip {part}\"\n    echo \"Left out, because {reason}:\"")?;
@@ -76,7 +92,7 @@ fn commands(programs: &[Program], sanitize: bool) -> Result<String> {
         writeln!(script, "echo 'Example {name}:'\ntimeout 120 $under \"$here/{name}\"")?;
     }
     // One at a time: the tests share the card's statistics, and loading a module waits for every kernel.
-    script += "timeout 480 $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"\n";
+    script += "timeout $limit $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"\n";
     script +=
         "if $sanitize; then echo 'Left out, because most of their work is not ours: the Python tests'\n";
     script += "elif [ $# = 0 ]; then timeout 240 python3 \"$here/test_dlpack.py\" --verbose; fi\n";

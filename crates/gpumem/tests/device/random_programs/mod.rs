@@ -6,6 +6,8 @@
 
 mod array;
 mod graph;
+#[cfg(target_os = "linux")]
+mod load;
 mod piece;
 mod program;
 mod runner;

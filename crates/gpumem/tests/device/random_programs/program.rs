@@ -27,6 +27,7 @@ pub enum Step {
     /// Delays a stream, so that the actions that block also meet unfinished work.
     Stall {
         stream: usize,
+        milliseconds: u64,
     },
 }
 
@@ -175,7 +176,7 @@ fn step() -> impl Strategy<Value = Step> {
         12 => (0..3_usize).prop_map(|back| Step::Again { back }),
         13 => stream().prop_map(|stream| Step::Hold { stream }),
         2 => Just(Step::ReleaseOldest),
-        1 => stream().prop_map(|stream| Step::Stall { stream }),
+        1 => stream().prop_map(|stream| Step::Stall { stream, milliseconds: 30 }),
     ]
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::thread;
+use std::time::Duration;
 
 use proptest::prelude::*;
 
@@ -19,15 +20,19 @@ pub fn run(steps: &[Step]) -> Checked {
     };
     // A card is shared with earlier tests, and one of those forgets a view.
     let before = in_use()?;
-    let mut runner = Runner { rig: &rig, world: World::new(&rig)?, gates: VecDeque::new(), past: Vec::new() };
+    run_on(&rig, steps)?;
+    prop_assert_eq!(in_use()?, before, "memory is still in use");
+    Ok(())
+}
+
+pub fn run_on(rig: &Rig, steps: &[Step]) -> Checked {
+    let mut runner = Runner { rig, world: World::new(rig)?, gates: VecDeque::new(), past: Vec::new() };
     let outcome = steps.iter().enumerate().try_for_each(|(index, step)| {
         runner.step(step).map_err(|error| TestCaseError::fail(format!("step {index}, {step:?}: {error}")))
     });
     let released = runner.release_all();
     outcome.and(released)?;
-    runner.world.finish()?;
-    prop_assert_eq!(in_use()?, before, "memory is still in use");
-    Ok(())
+    runner.world.finish()
 }
 
 struct Runner<'a> {
@@ -60,7 +65,9 @@ impl<'a> Runner<'a> {
                 Ok(())
             }
             Step::ReleaseOldest => Ok(self.gates.pop_front().map_or(Ok(()), |open| open())?),
-            Step::Stall { stream } => Ok(self.rig.stall(&self.world.streams[stream])?),
+            Step::Stall { stream, milliseconds } => {
+                Ok(self.rig.stall_for(&self.world.streams[stream], Duration::from_millis(milliseconds))?)
+            }
         }
     }
 

@@ -113,7 +113,11 @@ impl Rig {
 
     /// Delays a stream for long enough that whatever fails to wait for it overtakes it.
     pub fn stall(&self, stream: &Stream) -> Result<()> {
-        Gate::new(&self.module, stream, Duration::from_millis(30)).map(Gate::leave_shut)
+        self.stall_for(stream, Duration::from_millis(30))
+    }
+
+    pub fn stall_for(&self, stream: &Stream, delay: Duration) -> Result<()> {
+        Gate::new(&self.module, stream, delay).map(Gate::leave_shut)
     }
 }
 
