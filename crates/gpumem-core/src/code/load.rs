@@ -215,8 +215,9 @@ impl Loader {
             let Some((graph, executable)) = self.retired_graphs.lock().pop() else { return Ok(()) };
             // SAFETY: we own both. The driver lets a launch that is in flight finish.
             unsafe {
-                executable.map_or(Ok(()), |executable| cuda!(current, cuGraphExecDestroy(executable)))?;
-                cuda!(current, cuGraphDestroy(graph))?;
+                executable
+                    .map_or(Ok(()), |executable| cuda!(current, cuGraphExecDestroy(executable)))
+                    .and(cuda!(current, cuGraphDestroy(graph)))?;
             }
         }
     }
@@ -225,7 +226,7 @@ impl Loader {
         loop {
             // A graph is retired before its modules, so this order misses none of this one's.
             let module = self.retired.lock().pop();
-            self.destroy_retired_graphs(current)?;
+            self.destroy_retired_graphs(current).inspect_err(|_| self.retired.lock().extend(module))?;
             let Some(module) = module else { return Ok(()) };
             // SAFETY: no handle to the module is left, so after the wait nothing uses it.
             unsafe {
@@ -248,7 +249,7 @@ fn with_log(error: Error, log: &[u8]) -> Error {
 
 impl Drop for Loader {
     fn drop(&mut self) {
-        self.context.clean_up(|_| self.unload_retired());
+        self.context.clean_up_list(|| self.unload_retired());
     }
 }
 

@@ -146,6 +146,16 @@ impl Context {
         }
     }
 
+    /// The same for a `release` that works through a list. It gets a second turn, so that one failure
+    /// does not leak all that came after it.
+    pub(crate) fn clean_up_list(&self, release: impl Fn() -> Result<()>) {
+        let mut is_done = false;
+        self.clean_up(|_| release().map(|()| is_done = true));
+        if !is_done {
+            self.clean_up(|_| release());
+        }
+    }
+
     #[inline]
     fn make_current(&self) -> Result<Current<'_>> {
         let mut found = CUcontext::default();
@@ -230,6 +240,18 @@ impl Current<'_> {
         Ok(pointer.cast())
     }
 
+    /// Nobody can be told that a pop failed, and the caller's own driver calls would go to our context.
+    #[cold]
+    fn pop_again(&self) {
+        let mut top = CUcontext::default();
+        // SAFETY: the pointer is valid. Ours was not current before the push, so if it is, that is our push.
+        unsafe {
+            if self.table().cuCtxGetCurrent(&mut top) == CUDA_SUCCESS && top == self.context.raw {
+                let _ = self.table().cuCtxPopCurrent_v2(&mut top);
+            }
+        }
+    }
+
     /// The bytes that the card has free.
     pub(crate) fn free_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);
@@ -242,9 +264,11 @@ impl Current<'_> {
 impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.pushed {
-            // SAFETY: this thread pushed the context that is on top.
-            let _ = unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) };
+        // SAFETY: this thread pushed the context that is on top.
+        if self.pushed
+            && unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) } != CUDA_SUCCESS
+        {
+            self.pop_again();
         }
     }
 }

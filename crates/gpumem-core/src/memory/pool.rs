@@ -188,7 +188,7 @@ impl State {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.context.clean_up(|_| {
+        self.context.clean_up_list(|| {
             self.source.notice_allocations();
             self.evict(0, Patience::Poll)
         });

@@ -1,6 +1,7 @@
 //! Driver calls that fail, and processes that fork.
 
-use gpumem::sim::Profile;
+use gpumem::sim::{FindingKind, Profile, Simulator};
+use gpumem_sys::{CUDA_SUCCESS, CUcontext};
 
 use crate::support::*;
 
@@ -94,4 +95,66 @@ fn a_forked_child_gets_errors_and_makes_no_driver_call() {
         assert_eq!(*y.host()?, [2, 2]);
         Ok(())
     });
+}
+
+#[test]
+fn a_failure_while_closing_leaks_only_one_object() -> Result<()> {
+    /// More than closing takes.
+    const MOST_CALLS: u64 = 120;
+    let mut leaks = 0;
+    // A release is four calls, so this meets each of those. Opening is too slow to try them all.
+    for n in (0..MOST_CALLS).step_by(5) {
+        let simulator = Simulator::new(Profile::default());
+        let gpu = simulator.open(0)?;
+        let stream = gpu.stream()?;
+        let mut arrays = [MappedArray::<u32>::zeros(&stream, 1)?, MappedArray::zeros(&stream, 1)?];
+        let graph = Graph::record(&gpu, |g| g.fill(&mut arrays[0], 1))?;
+        stream.synchronize()?;
+        drop((graph, arrays, stream, gpu));
+        simulator.fail_call(n);
+        let findings = simulator.finish();
+        assert!(
+            findings.len() <= 1 && findings.iter().all(|it| it.kind == FindingKind::Leak),
+            "{n}: {findings:?}"
+        );
+        leaks += findings.len();
+    }
+    assert!(leaks > 3);
+    Ok(())
+}
+
+#[test]
+fn a_failed_pop_does_not_leave_our_context_current() -> Result<()> {
+    let rig @ Rig { gpu, .. } = &Rig::simulated(Profile::default())?;
+    let (_, calls) = rig.simulator().calls_during(|| gpu.free_memory());
+    let pop = calls.iter().position(|&call| call == "cuCtxPopCurrent_v2").unwrap();
+    rig.simulator().fail_call(pop as u64);
+    gpu.free_memory()?;
+    let mut current = CUcontext::default();
+    // SAFETY: the pointer is valid.
+    let result = unsafe { gpu.driver_api().cuCtxGetCurrent(&mut current) };
+    assert_eq!((result, current), (CUDA_SUCCESS, CUcontext::default()));
+    Ok(())
+}
+
+#[test]
+fn a_graph_that_cannot_be_destroyed_takes_nothing_with_it() -> Result<()> {
+    let simulator = Simulator::new(Profile::default());
+    let gpu = simulator.open(0)?;
+    let drop_a_graph_and_a_module = || {
+        let mut array = MappedArray::<u32>::zeros(&gpu.stream()?, 1)?;
+        let both = (gpu.load(PTX)?, Graph::record(&gpu, |g| g.fill(&mut array, 1))?);
+        drop((both, array));
+        Result::<_>::Ok(())
+    };
+    drop_a_graph_and_a_module()?;
+    let (module, calls) = simulator.calls_during(|| gpu.load(PTX));
+    drop(module?);
+    drop_a_graph_and_a_module()?;
+    simulator.fail_call(calls.iter().position(|&call| call == "cuGraphExecDestroy").unwrap() as u64);
+    fails!(gpu.load(PTX), ErrorKind::Driver { call: "cuGraphExecDestroy", .. });
+    drop(gpu);
+    let messages: Vec<_> = simulator.finish().into_iter().map(|finding| finding.message).collect();
+    assert_eq!(messages, ["an instantiated graph was never freed"]);
+    Ok(())
 }
