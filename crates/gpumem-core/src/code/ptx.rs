@@ -62,7 +62,14 @@ fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
             ")" if sizes.is_empty() && size.is_none() => return Some(sizes),
             ")" => return Some([sizes, vec![size?]].concat()),
             "," => sizes.push(size.take()?),
-            "[" => size = Some(tokens.next()?.parse::<usize>().ok()?.checked_mul(size?)?),
+            "[" => {
+                // A leading zero means another base.
+                let count = tokens.next().filter(|count| !count.starts_with('0'))?;
+                size = Some(count.parse::<usize>().ok()?.checked_mul(size?)?);
+            }
+            word if word.starts_with('.') && word.split('.').any(|part| ["v2", "v4"].contains(&part)) => {
+                return None;
+            }
             word if word.starts_with('.') => size = size.or_else(|| word.split('.').find_map(type_size)),
             _ => {}
         }

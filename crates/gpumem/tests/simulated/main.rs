@@ -9,6 +9,7 @@ mod failures;
 mod graphs;
 #[cfg(target_os = "linux")]
 mod loading;
+mod parsers;
 mod pipeline;
 mod profiles;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]

@@ -214,7 +214,7 @@ impl<'a> Parser<'a> {
     fn label(&mut self, name: &'a str) -> Result<()> {
         self.tokens.expect(":")?;
         let symbol = if self.tokens.eat(".branchtargets") {
-            Symbol::BranchTargets(self.list(";", |parser| parser.tokens.name())?)
+            Symbol::BranchTargets(self.list(";", |parser| parser.tokens.name())?.into())
         } else if self.tokens.eat(".callprototype") || self.tokens.eat(".calltargets") {
             // Each call is checked against the function that it reaches instead.
             self.tokens.skip_past(";")?;

@@ -7,6 +7,8 @@ use crate::ptx::program::{Body, Program};
 
 /// Far above any card's, which the driver enforces. This only keeps offsets small.
 const MAX_SHARED_BYTES: usize = 1 << 24;
+/// Each kernel follows all the calls in its reach, which is quadratic in the text's length.
+const MAX_STEPS: usize = 1 << 24;
 
 pub struct SharedVariable {
     pub align: usize,
@@ -30,8 +32,14 @@ pub fn link(program: &mut Program, outlines: &[Outline], shared: &[SharedVariabl
         let Outline { name, line, .. } = outlines[index];
         return Err(ParseError::new(line, format!("function `{name}` is never defined")));
     }
+    let mut steps = 0;
     for kernel in &mut program.kernels {
-        let used = shared_in_reach(kernel.function, outlines);
+        let used = shared_in_reach(kernel.function, outlines, &mut steps);
+        if steps > MAX_STEPS {
+            let message =
+                format!("the kernels reach too many calls and shared variables: over {MAX_STEPS} in all");
+            return Err(ParseError::new(outlines[kernel.function].line, message));
+        }
         kernel.shared_offsets = vec![0; used.last().map_or(0, |last| last + 1)];
         let (mut end, mut dynamic_align) = (0usize, 1);
         for &index in &used {
@@ -59,13 +67,14 @@ pub fn link(program: &mut Program, outlines: &[Outline], shared: &[SharedVariabl
 }
 
 /// The shared variables of a kernel and of all that it may call.
-fn shared_in_reach(kernel: usize, outlines: &[Outline]) -> BTreeSet<usize> {
+fn shared_in_reach(kernel: usize, outlines: &[Outline], steps: &mut usize) -> BTreeSet<usize> {
     let (mut used, mut seen) = (BTreeSet::new(), vec![false; outlines.len()]);
     let (mut pending, mut any_indirect) = (vec![kernel], false);
     while let Some(index) = pending.pop() {
         if std::mem::replace(&mut seen[index], true) {
             continue;
         }
+        *steps += outlines[index].shared.len() + outlines[index].callees.len();
         used.extend(&outlines[index].shared);
         pending.extend(&outlines[index].callees);
         if outlines[index].calls_indirectly && !std::mem::replace(&mut any_indirect, true) {

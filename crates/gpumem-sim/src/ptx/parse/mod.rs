@@ -41,6 +41,8 @@ struct Parser<'a> {
     outlines: Vec<Outline<'a>>,
     /// The function being read.
     current: usize,
+    /// Of all indexed branches so far.
+    branch_targets: usize,
 }
 
 impl Program {
@@ -60,6 +62,7 @@ impl Program {
             shared: Vec::new(),
             outlines: Vec::new(),
             current: 0,
+            branch_targets: 0,
         };
         parser.header()?;
         while !parser.tokens.peek().is_empty() {

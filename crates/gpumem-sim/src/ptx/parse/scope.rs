@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use crate::ptx::instruction::{CARRY, Op, Register};
 
@@ -14,7 +15,7 @@ pub enum Symbol<'a> {
     Frame(Range<usize>),
     KernelParameter(usize),
     Label(usize),
-    BranchTargets(Vec<&'a str>),
+    BranchTargets(Rc<[&'a str]>),
     /// The signature or the possible targets of an indirect call.
     Prototype,
 }

@@ -9,6 +9,8 @@ use crate::ptx::parse::scope::{Jump, Symbol};
 use crate::ptx::program::FUNCTION_START;
 
 const MAX_BRANCH_TARGETS: usize = 4096;
+/// Each branch gets a copy of its list, so a short text could otherwise ask for gigabytes.
+const MAX_MODULE_BRANCH_TARGETS: usize = 1 << 18;
 const WHOLE_WARP: Source = Source::Immediate(u32::MAX as u64);
 const VOTES: &[(&str, Tally)] =
     &[("all", Tally::All), ("any", Tally::Any), ("uni", Tally::Uniform), ("ballot", Tally::Ballot)];
@@ -56,6 +58,10 @@ impl<'a> Parser<'a> {
             }
         };
         self.tokens.take();
+        self.branch_targets += labels.len();
+        if self.branch_targets > MAX_MODULE_BRANCH_TARGETS {
+            return self.tokens.fail(format!("more than {MAX_MODULE_BRANCH_TARGETS} branch targets in all"));
+        }
         for (slot, label) in labels.iter().enumerate() {
             self.jump(label, slot);
         }
