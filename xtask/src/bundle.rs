@@ -11,14 +11,20 @@ const LARGEST: u64 = 50 << 20;
 pub struct Program {
     pub name: String,
     pub is_example: bool,
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 /// Builds in release mode, which also strips.
 pub fn build(shell: &Shell, selection: &[&str]) -> Result<Vec<Program>> {
-    let messages =
-        cmd!(shell, "cargo build --release --message-format=json-render-diagnostics {selection...}")
-            .read()?;
+    build_in(shell, "release", selection)
+}
+
+pub fn build_in(shell: &Shell, profile: &str, selection: &[&str]) -> Result<Vec<Program>> {
+    let messages = cmd!(
+        shell,
+        "cargo build --profile {profile} --message-format=json-render-diagnostics {selection...}"
+    )
+    .read()?;
     let messages = messages.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
     let programs = messages.iter().filter_map(|message| {
         let is_library = message["target"]["crate_types"][0] == "cdylib";

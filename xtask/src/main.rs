@@ -4,6 +4,7 @@ mod bench;
 mod bundle;
 mod ci;
 mod doc;
+mod faults;
 mod kernels;
 mod test;
 mod test_gpu;
@@ -20,6 +21,8 @@ enum Task {
     Test,
     /// Runs the tests and the examples on the card. Fails where there is none.
     TestGpu(test_gpu::Options),
+    /// Fails the examples' driver calls in turn, on the simulator.
+    Faults(faults::Options),
     /// Measures gpumem against hand-written driver calls and cudarc.
     Bench(bench::Options),
     /// Regenerates the committed PTX.
@@ -36,6 +39,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test => test::run(&shell),
         Task::TestGpu(options) => test_gpu::run(&shell, &options),
+        Task::Faults(options) => faults::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Kernels(options) => kernels::run(&shell, &options),
         Task::Doc => doc::run(&shell),

@@ -2,8 +2,10 @@
 
 use xshell::{Shell, cmd};
 
+use crate::faults;
+
 /// cudarc loads the real driver itself, so only `test-gpu` can run this one.
-const NEEDS_A_CARD: &str = "with_cudarc";
+pub const NEEDS_A_CARD: &str = "with_cudarc";
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?;
@@ -19,6 +21,9 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
         if name != NEEDS_A_CARD {
             cmd!(shell, "cargo run --quiet --example {name}").run()?;
         }
+    }
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        faults::run(shell, &faults::Options { examples: vec!["quickstart".into()] })?;
     }
     Ok(())
 }

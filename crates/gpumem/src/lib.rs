@@ -61,6 +61,8 @@ mod service;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod stream;
+#[cfg(all(feature = "fault-sweep", target_os = "linux", target_env = "gnu"))]
+mod sweep;
 #[cfg(feature = "cudarc")]
 pub mod with_cudarc;
 
