@@ -265,9 +265,8 @@ impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: this thread pushed the context that is on top.
-        if self.pushed
-            && unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) } != CUDA_SUCCESS
-        {
+        let pop = || unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) };
+        if self.pushed && pop() != CUDA_SUCCESS {
             self.pop_again();
         }
     }
