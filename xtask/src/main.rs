@@ -5,6 +5,7 @@ mod bundle;
 mod chart;
 mod ci;
 mod doc;
+mod faults;
 mod kernels;
 mod package;
 mod test;
@@ -22,6 +23,8 @@ enum Task {
     Test,
     /// Runs the tests and the examples on the card. Fails where there is none.
     TestGpu(test_gpu::Options),
+    /// Fails the examples' driver calls in turn, on the simulator.
+    Faults(faults::Options),
     /// Measures gpumem against hand-written driver calls and cudarc.
     Bench(bench::Options),
     /// Redraws the chart in the docs.
@@ -42,6 +45,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test => test::run(&shell),
         Task::TestGpu(options) => test_gpu::run(&shell, &options),
+        Task::Faults(options) => faults::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Kernels(options) => kernels::run(&shell, &options),
         Task::Doc => doc::run(&shell),

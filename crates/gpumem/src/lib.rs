@@ -71,6 +71,8 @@ pub mod sim;
 #[cfg(doctest)]
 mod soundness;
 mod stream;
+#[cfg(all(feature = "fault-sweep", target_os = "linux", target_env = "gnu"))]
+mod sweep;
 #[cfg(feature = "cudarc")]
 pub mod with_cudarc;
 

@@ -9,6 +9,7 @@ mod failures;
 mod graphs;
 #[cfg(target_os = "linux")]
 mod loading;
+mod parsers;
 mod pipeline;
 mod profiles;
 mod soundness;
