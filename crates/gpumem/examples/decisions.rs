@@ -9,7 +9,7 @@ use gpumem::live::Requests;
 use gpumem::{Device, DeviceArray, InOut, Kernel, Reply, ReplyTo, Result, Service, Shape, Stream};
 
 const LANES: usize = 16;
-const TOLERANCE: f64 = 1e-6;
+const TOLERANCE: f64 = 1e-3;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -39,7 +39,7 @@
 //!
 //! # What is API
 //!
-//! What these pages show, `gpumem.cuh` outside `detail`, and the environment variables. Hidden items, what
+//! What these pages show, `gpumem.cuh` outside `detail`, and the documented variables. Hidden items, what
 //! sealed traits inherit, the text of messages, and the crates beneath this one apart from
 //! `gpumem_kernels::include_dir` may change in any release.
 //!
