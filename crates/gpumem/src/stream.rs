@@ -33,6 +33,9 @@ pub struct Timestamp(gpumem_core::Timestamp);
 impl Device {
     /// Makes a new stream.
     ///
+    /// With more than about 30 alive, the driver may first wait for every running kernel. Make that many before
+    /// you start a kernel that waits for the host.
+    ///
     /// # Errors
     /// Only [the general ones](crate#errors).
     pub fn stream(&self) -> Result<Stream> {

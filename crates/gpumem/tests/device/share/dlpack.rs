@@ -97,8 +97,7 @@ fn an_array_that_comes_home_is_itself_again<K: Kind>() -> Result<()> {
         };
         assert_eq!(array.to_vec()?, [value; 4]);
     }
-    let falls_back = K::KIND == MemoryKind::Unified && !gpu.info().concurrent_managed_access;
-    assert!(falls_back || array.label().is_some());
+    assert!(array.label().is_some());
     Ok(())
 }
 
