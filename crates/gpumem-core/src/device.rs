@@ -44,7 +44,7 @@ pub(crate) type Registry = Mutex<Vec<Device>>;
 impl Device {
     pub(crate) fn new(context: Context, registry: &Arc<Registry>) -> Result<Self> {
         let context = Arc::new(context.furnished()?);
-        let gate = Arc::default();
+        let gate = Gate::new(&context);
         let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
         let transfers = Transfers::new(&context, &heap, &loader)?;
         let conditions = context.api.require(EntryPoint::cuGraphConditionalHandleCreate);
@@ -71,6 +71,7 @@ impl Device {
         // SAFETY: the call has no requirements.
         gate.stop(|| context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) }))?;
         heap.finish_releases();
+        gate.stop(|| Ok(heap.streams.clear()))?;
         self.trim()?;
         context.watcher.finish_round();
         let Some(registry) = self.0.registry.upgrade() else { return Ok(()) };
@@ -160,6 +161,16 @@ impl Device {
     /// Makes that heap at least this large.
     pub fn reserve_heap(&self, bytes: usize) -> Result<()> {
         self.0.runtime.reserve_heap(bytes)
+    }
+
+    /// Has this many streams ready for use beside kernels that may wait for the host.
+    pub fn keep_spare_streams(&self, count: usize) -> Result<()> {
+        self.0.heap.streams.keep_spare(count)
+    }
+
+    /// What an array of this kind really gets.
+    pub fn actual_kind(&self, kind: MemoryKind) -> MemoryKind {
+        self.0.heap.actual_kind(kind)
     }
 
     /// Fails unless the other is this device.

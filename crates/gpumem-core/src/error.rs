@@ -143,6 +143,12 @@ pub enum ErrorKind {
     #[error("that would wait for `{kernel}`, which may be waiting for the host; join or cancel it first")]
     #[non_exhaustive]
     Busy { kernel: String },
+    /// No spare stream is idle, and making one could wait for this kernel, which may be waiting for the host.
+    #[error(
+        "no spare stream is idle, and making one could wait for `{kernel}`; drop a stream, or open the device with more `spare_streams`"
+    )]
+    #[non_exhaustive]
+    NoSpareStream { kernel: String },
     /// The kernel has ended, or will never be launched, so what the host waits for cannot happen.
     #[error("the kernel has ended without doing its part, or was never launched; check when it returns")]
     KernelEnded,

@@ -19,7 +19,7 @@ pub enum Residency {
 
 /// A shared handle to such a kernel. Until it ends or is released, nothing may queue behind it.
 #[derive(Debug, Clone)]
-pub struct Launch(pub(crate) Arc<Timeline>);
+pub struct Launch(Arc<Timeline>);
 
 impl Launch {
     /// Has `enqueue` put one operation on a new stream. `grids` are what it may hold of the card at once.
@@ -29,15 +29,16 @@ impl Launch {
         grids: impl IntoIterator<Item = &'a Occupancy>,
         enqueue: impl FnOnce(&Arc<Timeline>) -> Result<()>,
     ) -> Result<Self> {
-        let timeline = device.0.heap.new_timeline()?;
+        let open = device.0.heap.open_timeline()?;
+        let timeline = &open.timeline;
         timeline.reserve_for_waiter(name);
-        let occupy = |&grid| device.0.context.occupants.add(Arc::<Timeline>::downgrade(&timeline), grid);
-        device.0.gate.admit(&timeline, || enqueue(&timeline).map(|()| grids.into_iter().for_each(occupy)))?;
+        device.0.gate.admit(timeline, grids.into_iter().copied().collect(), || enqueue(timeline))?;
         if device.batches_launches() {
             // Only to send it off. A fault is kept for the next caller.
             _ = timeline.is_idle();
         }
-        Ok(Self(timeline))
+        // Nothing more is submitted, so the stream is a spare one again as soon as the kernel ends.
+        Ok(Self(open.timeline))
     }
 
     /// Waits for the kernel to end.

@@ -69,6 +69,8 @@ impl Module {
     }
 
     fn new(device: &Device, loaded: Loaded) -> Result<Self> {
+        // Loading has waited for every kernel anyway, and comes before any can be spawned.
+        device.0.heap.streams.replenish()?;
         device.0.runtime.prepare_for(&loaded).map(|()| Self::over(device, Arc::new(loaded)))
     }
 

@@ -78,6 +78,9 @@ fn connect(a: &Device, b: &Device) -> Result<bool> {
     if known().is_none() {
         first.gate.stop_or_put_off(|| {
             second.gate.stop(|| {
+                if known().is_some() {
+                    return Ok(());
+                }
                 let are_peers = can_reach(first, second)? && can_reach(second, first)?;
                 if are_peers {
                     first.heap.share_with(second.context.device)?;

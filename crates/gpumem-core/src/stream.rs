@@ -30,7 +30,7 @@ pub struct Timestamp(Event, Device);
 impl Stream {
     /// A new stream, which does not synchronise with the default one.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self::over(device, OpenTimeline::new(device.0.heap.new_timeline()?, None)))
+        device.0.heap.open_timeline().map(|open| Self::over(device, open))
     }
 
     /// A stream of somebody else's, who may go on using it.
@@ -46,8 +46,12 @@ impl Stream {
         // SAFETY: the caller's promise.
         unsafe { check_context(&device.0.context, raw) }?;
         // SAFETY: it is that context's, and the open timeline keeps its owner.
-        let timeline = device.0.heap.introduce(unsafe { Timeline::adopt(&device.0.context, raw) }?)?;
-        Ok(Self::over(device, OpenTimeline::new(timeline, Some(owner))))
+        let timeline = unsafe { Timeline::adopt(&device.0.context, raw) }?;
+        device
+            .0
+            .heap
+            .introduce(&timeline)
+            .map(|()| Self::over(device, OpenTimeline::adopted(timeline, owner)))
     }
 
     fn over(device: &Device, open: OpenTimeline) -> Self {

@@ -28,6 +28,7 @@ pub struct Device(pub(crate) gpumem_core::Device);
 #[must_use]
 pub struct OpenOptions {
     heap_size: Option<usize>,
+    spare_streams: Option<usize>,
 }
 
 impl OpenOptions {
@@ -38,9 +39,21 @@ impl OpenOptions {
         self
     }
 
+    /// Sets how many more streams you are sure to get while a [spawned](crate::Kernel::spawn) kernel runs. The
+    /// default is 64, and the most is 10,000.
+    ///
+    /// The driver can wait for every kernel when it makes a stream, so gpumem makes them ahead. Each takes about
+    /// 0.55 MiB of the card. A spawned kernel uses one too, and so does each thread that is copying to or from the host.
+    pub fn spare_streams(mut self, count: usize) -> Self {
+        self.spare_streams = Some(count);
+        self
+    }
+
     pub(crate) fn open(self, driver: &Driver, ordinal: usize) -> Result<Device> {
         let device = driver.open(ordinal)?;
-        self.heap_size.map_or(Ok(()), |bytes| device.reserve_heap(bytes)).map(|()| Device(device))
+        self.heap_size.map_or(Ok(()), |bytes| device.reserve_heap(bytes))?;
+        self.spare_streams.map_or(Ok(()), |count| device.keep_spare_streams(count))?;
+        Ok(Device(device))
     }
 }
 
@@ -61,7 +74,8 @@ impl Device {
     /// Like [`open`](Self::open), with options. They also apply to a card that is open already.
     ///
     /// # Errors
-    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) too.
+    /// [`HeapInUse`](crate::ErrorKind::HeapInUse), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) and
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) too.
     pub fn open_with(ordinal: usize, options: OpenOptions) -> Result<Self> {
         driver::chosen().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
     }

@@ -33,11 +33,11 @@ pub struct Timestamp(gpumem_core::Timestamp);
 impl Device {
     /// Makes a new stream.
     ///
-    /// With more than about 30 alive, the driver may first wait for every running kernel. Make that many before
-    /// you start a kernel that waits for the host.
+    /// It takes one of the device's [spare streams](crate::OpenOptions::spare_streams). When those run low this
+    /// makes more, which may wait for every kernel on the card, but never for a [spawned](crate::Kernel::spawn) one.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`NoSpareStream`](crate::ErrorKind::NoSpareStream) if a spawned kernel is running and none is left.
     pub fn stream(&self) -> Result<Stream> {
         gpumem_core::Stream::new(&self.0).map(Stream).doing("creating a stream")
     }

@@ -8,15 +8,14 @@ mod occupants;
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use api::{Api, cuda};
 use fault::BoundsReport;
 pub(crate) use fault::insist;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
-use occupants::Occupants;
-pub(crate) use occupants::{Occupancy, Occupant};
+pub(crate) use occupants::{Occupancy, Occupant, Occupants};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::wait::Watcher;
@@ -28,7 +27,7 @@ pub(crate) struct Context {
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,
-    pub(crate) occupants: Occupants,
+    pub(crate) occupants: Arc<Occupants>,
     pub(crate) watcher: Watcher,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
@@ -69,7 +68,7 @@ impl Context {
         info: DeviceInfo,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
-        let (occupants, watcher) = (Occupants::new(info.multiprocessors), Watcher::new());
+        let (occupants, watcher) = (Arc::new(Occupants::new(info.multiprocessors)), Watcher::new());
         Self {
             api: api.clone(),
             raw,

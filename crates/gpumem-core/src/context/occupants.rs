@@ -19,8 +19,10 @@ const STARVED_AFTER: Duration = Duration::from_secs(1);
 const ALWAYS_SHARED: usize = 1024;
 
 pub(crate) trait Occupant: Debug + Send + Sync {
-    /// Its name, unless it has ended or been cancelled.
-    fn waiting_kernel(&self) -> Option<String>;
+    /// Fails unless it is known to have ended, or has been cancelled.
+    fn check_has_left(&self) -> Result<()>;
+
+    fn name(&self) -> &str;
 }
 
 /// What a grid needs of the card.
@@ -33,10 +35,13 @@ pub(crate) struct Occupancy {
     pub(crate) shared_bytes: usize,
 }
 
+/// With the grids that it may have on the card at once. It holds the context, so it is held weakly here.
+type Entry = (Weak<dyn Occupant>, Vec<Occupancy>);
+
 #[derive(Debug)]
 pub(crate) struct Occupants {
     multiprocessors: usize,
-    all: Mutex<Vec<(Weak<dyn Occupant>, Occupancy)>>,
+    all: Mutex<Vec<Entry>>,
 }
 
 impl Default for Occupancy {
@@ -68,10 +73,18 @@ impl Occupants {
         Self { multiprocessors, all: Mutex::default() }
     }
 
-    pub(crate) fn add(&self, occupant: Weak<dyn Occupant>, occupancy: Occupancy) {
+    pub(crate) fn add(&self, occupant: Weak<dyn Occupant>, grids: Vec<Occupancy>) {
         let mut all = self.all.lock();
-        all.retain(|(earlier, _)| earlier.strong_count() > 0);
-        all.push((occupant, occupancy));
+        all.retain(|(earlier, _)| earlier.upgrade().is_some_and(|earlier| earlier.check_has_left().is_err()));
+        all.push((occupant, grids));
+    }
+
+    /// Fails, usually with `Busy`, unless all have left.
+    pub(crate) fn check_none(&self) -> Result<()> {
+        let mut all = self.all.lock();
+        all.iter().filter_map(|(occupant, _)| occupant.upgrade()).try_for_each(|one| one.check_has_left())?;
+        all.clear();
+        Ok(())
     }
 
     /// Fails with `Busy`, naming the largest, if work that has been waited for since then may be kept from
@@ -101,9 +114,13 @@ impl Occupants {
 
     fn waiting(&self) -> Vec<(String, Occupancy)> {
         let all = self.all.lock().clone();
-        all.iter()
-            .filter_map(|(occupant, grid)| Some((occupant.upgrade()?.waiting_kernel()?, *grid)))
-            .collect()
+        let mut waiting = Vec::new();
+        for (occupant, grids) in all {
+            if let Some(occupant) = occupant.upgrade().filter(|occupant| occupant.check_has_left().is_err()) {
+                waiting.extend(grids.into_iter().map(|grid| (occupant.name().into(), grid)));
+            }
+        }
+        waiting
     }
 }
 

@@ -16,7 +16,7 @@ use super::reaper::{Foreign, Reaper};
 use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Claim, Gate, Mode, OpenTimeline, Timeline, WHOLE, submit};
+use crate::order::{Claim, Gate, Mode, OpenTimeline, Streams, Timeline, WHOLE, submit};
 
 const MIB: usize = 1 << 20;
 
@@ -45,6 +45,8 @@ pub(crate) struct Heap {
     oversubscribe: AtomicBool,
     census: Census,
     reaper: Arc<Reaper>,
+    /// Last, so that the pools can still tell whether a kernel may be waiting for the host.
+    pub(crate) streams: Arc<Streams>,
 }
 
 impl Heap {
@@ -59,17 +61,30 @@ impl Heap {
             oversubscribe: false.into(),
             census: Census::default(),
             reaper: Reaper::new(gate),
+            streams: Streams::new(context, gate),
         })
     }
 
-    /// A new stream for work on this heap's memory.
-    pub(crate) fn new_timeline(&self) -> Result<Arc<Timeline>> {
-        self.introduce(Timeline::new(&self.context)?)
+    /// A stream for work on this heap's memory, until it is dropped.
+    pub(crate) fn open_timeline(&self) -> Result<OpenTimeline> {
+        let open = OpenTimeline::take_from(&self.streams)?;
+        self.introduce(&open.timeline).map(|()| open)
     }
 
-    /// The same for a stream that exists.
-    pub(crate) fn introduce(&self, timeline: Arc<Timeline>) -> Result<Arc<Timeline>> {
-        self.device.source.introduce(&timeline).map(|()| timeline)
+    /// The same for as long as the device is open. It makes no more spare ones, so a drop can call it.
+    pub(crate) fn lasting_timeline(&self) -> Result<Arc<Timeline>> {
+        let timeline = self.streams.take()?;
+        self.introduce(&timeline).map(|()| timeline)
+    }
+
+    /// Readies a stream for work on this heap's memory.
+    pub(crate) fn introduce(&self, timeline: &Timeline) -> Result<()> {
+        self.device.source.introduce(timeline)
+    }
+
+    /// What an array of this kind really gets.
+    pub(crate) fn actual_kind(&self, kind: MemoryKind) -> MemoryKind {
+        self.pool(kind).source.kind()
     }
 
     /// Memory with unspecified contents. It is idle, or in use only by `follower`.
@@ -115,7 +130,7 @@ impl Heap {
         address: u64,
         bytes: usize,
     ) -> Result<Allocation> {
-        let kind = self.pool(kind).source.kind();
+        let kind = self.actual_kind(kind);
         let block = identify(&self.context, kind, address, bytes)?;
         self.reaper.start()?;
         submit(

@@ -83,7 +83,9 @@ impl Operation<'_> {
             self.check(own, &mut state)?;
             locked.push((own, state));
         }
-        let number = self.pass(&[])?;
+        let number = self
+            .pass(&[])
+            .map_err(|error| locked.iter_mut().fold(error, |error, (own, state)| blame(error, own, state)))?;
         locked.iter_mut().for_each(|(own, state)| self.record(own, state, number));
         Ok(number)
     }

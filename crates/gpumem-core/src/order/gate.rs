@@ -8,26 +8,36 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::timeline::Timeline;
+use crate::context::{Context, Occupancy, Occupants};
 use crate::error::{ErrorKind, Result};
 
 /// A stranger who takes longer is waiting for our caller, or is in a free, which holds the launch up anyway.
 const STRANGER_GRACE: Duration = Duration::from_secs(1);
 
 /// One for each context. Its locks come before all others in this module.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Gate {
-    waiters: Mutex<Vec<Arc<Timeline>>>,
-    /// Held during a stranger's call. It comes before `waiters`.
+    /// And not the context, which the thread that drops foreign owners must not keep open.
+    occupants: Arc<Occupants>,
+    /// Held during a stopping call, and while a kernel joins the context's occupants.
+    turn: Mutex<()>,
+    /// Held during a stranger's call. It comes before `turn`.
     stranger: Mutex<()>,
 }
 
 impl Gate {
+    pub(crate) fn new(context: &Context) -> Arc<Self> {
+        Arc::new(Self {
+            occupants: context.occupants.clone(),
+            turn: Mutex::default(),
+            stranger: Mutex::default(),
+        })
+    }
+
     /// Makes a call that waits for every kernel, or fails with `Busy` if one may be waiting for us.
     pub(crate) fn stop<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut waiters = self.waiters.lock();
-        waiters.iter().try_for_each(|waiter| waiter.check_can_be_awaited())?;
-        waiters.clear();
-        call()
+        let _turn = self.turn.lock();
+        self.occupants.check_none().and_then(|()| call())
     }
 
     /// The same for a call that can be left until another time.
@@ -48,10 +58,14 @@ impl Gate {
     }
 
     /// Launches on a waiter's timeline, with no stopping call in between.
-    pub(crate) fn admit(&self, waiter: &Arc<Timeline>, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn admit(
+        &self,
+        waiter: &Arc<Timeline>,
+        grids: Vec<Occupancy>,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let _stranger = self.stranger.try_lock_for(STRANGER_GRACE);
-        let mut waiters = self.waiters.lock();
-        waiters.retain(|earlier| earlier.check_can_be_awaited().is_err());
-        launch().map(|()| waiters.push(waiter.clone()))
+        let _turn = self.turn.lock();
+        launch().map(|()| self.occupants.add(Arc::<Timeline>::downgrade(waiter), grids))
     }
 }

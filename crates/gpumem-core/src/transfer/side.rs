@@ -74,7 +74,7 @@ impl SideStreams {
         let mut busy = Vec::new();
         loop {
             let free = self.free.lock().pop();
-            let timeline = free.map_or_else(|| self.heap.new_timeline(), Ok)?;
+            let timeline = free.map_or_else(|| self.heap.lasting_timeline(), Ok)?;
             let lease = Lease { home: self, timeline };
             if busy.len() + 1 == MOST_BUSY || lease.wait_for_all(Patience::Poll).is_ok() {
                 return Ok(lease);

@@ -8,11 +8,20 @@ use super::call::{Call, Outcome, checked};
 use super::pointers::{Pointer, opaque};
 use crate::model::{Event, Handle, Recorded, Stream, Work};
 
+/// An H200's driver has room for this many streams, and waits for all work each time that it makes more.
+const FIRST_ROOM: usize = 34;
+const FURTHER_ROOM: usize = 43;
+
 impl Call<'_> {
     pub(super) fn cuStreamCreate(&mut self, stream: Pointer<CUstream>, flags: u32) -> Outcome {
         let device = self.current()?;
         if flags != CU_STREAM_NON_BLOCKING {
             return Err(CUDA_ERROR_NOT_SUPPORTED);
+        }
+        let streams = self.machine.streams.values().filter(|stream| stream.device == device).count();
+        if streams >= FIRST_ROOM + self.machine.devices[device].more_stream_room {
+            self.stop_device(device)?;
+            self.machine.devices[device].more_stream_room += FURTHER_ROOM;
         }
         let (handle, number) = (self.machine.new_handle(), self.machine.streams_made);
         self.machine.streams_made += 1;

@@ -60,6 +60,8 @@ pub(crate) struct Device {
     pub(crate) memory_in_use: usize,
     /// The most local memory that a thread has needed so far.
     pub(crate) local_bytes: usize,
+    /// For how many streams it has made room, beyond the first.
+    pub(crate) more_stream_room: usize,
     pub(crate) heap: Heap,
     /// Whether `printf` and `assert` have been set up.
     pub(crate) can_print: bool,

@@ -1,6 +1,6 @@
 //! Making arrays of tensors.
 
-use gpumem_core::{Doing, ErrorKind, Loan, MemoryKind, Mode, Result};
+use gpumem_core::{Doing, ErrorKind, Loan, Mode, Result};
 
 use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType, READ_ONLY};
 use super::scalar::Scalar;
@@ -45,9 +45,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// Otherwise an array that goes back and forth would gain an owner each time.
     fn take_back(stream: &Stream, tensor: &mut Tensor) -> Result<Option<Self>> {
         let Some(export) = tensor.as_own_export() else { return Ok(None) };
-        let falls_back =
-            K::KIND == MemoryKind::Unified && !stream.0.device().info().concurrent_managed_access;
-        let kind = if falls_back { MemoryKind::Mapped } else { K::KIND };
+        let kind = stream.0.device().actual_kind(K::KIND);
         let moved = export.moved.clone().filter(|buffer| buffer.region().kind() == kind);
         let Some(array) = moved.map(Self::from_buffer).transpose()? else { return Ok(None) };
         stream.0.device().check_same(&array.device().0)?;

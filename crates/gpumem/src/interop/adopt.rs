@@ -83,7 +83,8 @@ impl Stream {
 
     /// Its `CUstream`, which is valid while this is.
     ///
-    /// gpumem learns of what you queue there only through a [loan](crate::Slice::lend).
+    /// gpumem learns of what you queue there only through a [loan](crate::Slice::lend). It reuses the
+    /// handle for a later stream, so put back any attribute that you change.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().0
     }

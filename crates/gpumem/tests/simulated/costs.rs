@@ -126,6 +126,9 @@ fn an_array_lets_go_of_streams_that_have_finished_with_it() -> Result<()> {
             output.fill(a, 0).and_then(|()| a.synchronize())
         })
     })?;
-    assert!(count(&requests, "cuStreamDestroy_v2") > 250, "{}", count(&requests, "cuStreamDestroy_v2"));
+    // Each stream has had two events, of which the last goes when the arrays let go of it.
+    assert!(count(&requests, "cuEventDestroy_v2") > 400 + 250, "{}", count(&requests, "cuEventDestroy_v2"));
+    assert_eq!(count(&requests, "cuEventCreate") / 400, 2);
+    assert_eq!(count(&requests, "cuStreamCreate"), 0);
     Ok(())
 }

@@ -42,6 +42,80 @@ fn arrays_come_and_go_and_frees_are_put_off() -> Result<()> {
     Ok(())
 }
 
+/// Makes streams and works on each, until that is refused.
+fn all_spare_streams(Rig { gpu, add, .. }: &Rig) -> Result<Vec<Stream>> {
+    let (mut streams, mut sum) = (Vec::new(), MappedArray::<u32>::zeros(&gpu.stream()?, 2)?);
+    loop {
+        let stream = match gpu.stream() {
+            Ok(stream) => stream,
+            refusal => {
+                assert!(fails!(refusal, ErrorKind::NoSpareStream { .. }).contains("`wait_for_flag`"));
+                return Ok(streams);
+            }
+        };
+        let (from, mut to) = sum.split_at_mut(1)?;
+        add.launch(&stream, 1, (&from, &mut to, streams.len() as u32))?;
+        assert_eq!(to.host()?[0], streams.len() as u32);
+        streams.push(stream);
+    }
+}
+
+#[test]
+fn streams_are_made_until_none_is_spare_and_dropped_ones_are_used_again() -> Result<()> {
+    let rig @ Rig { gpu, .. } = &Rig::new()?;
+    // However many there are already, the next spawn finds the spare ones made up.
+    let _earlier = (0..100).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
+    beside_a_waiter(rig, |_| {
+        let mut streams = all_spare_streams(rig)?;
+        assert!(streams.len() >= 64, "{}", streams.len());
+        streams.pop();
+        // Each array remembers its stream, and that must not keep the stream from being used again.
+        let mut arrays = Vec::new();
+        for value in 0..300 {
+            let stream = gpu.stream()?;
+            arrays.push(MappedArray::filled(&stream, 1, value)?);
+            stream.synchronize()?;
+        }
+        (0..).zip(&arrays).try_for_each(|(value, array)| array.host().map(|host| assert_eq!(*host, [value])))
+    })
+}
+
+#[test]
+fn more_spare_streams_can_be_asked_for() -> Result<()> {
+    let rig = &Rig::new()?;
+    fails!(rig.open_with(OpenOptions::default().spare_streams(usize::MAX)), ErrorKind::InvalidInput { .. });
+    rig.open_with(OpenOptions::default().spare_streams(300))?;
+    let outcome = beside_a_waiter(rig, |_| {
+        fails!(rig.open_with(OpenOptions::default().spare_streams(1000)), ErrorKind::Busy { .. });
+        all_spare_streams(rig).map(|streams| assert!(streams.len() >= 300, "{}", streams.len()))
+    });
+    // A card is shared with later tests.
+    rig.open_with(OpenOptions::default().spare_streams(64)).and(outcome)
+}
+
+#[test]
+fn a_new_stream_does_not_inherit_a_dropped_ones_work() -> Result<()> {
+    let rig @ Rig { gpu, .. } = &Rig::new()?;
+    let dropped = gpu.stream()?;
+    let (gate, ones) = (rig.hold(&dropped)?, MappedArray::<u32>::ones(&dropped, 1)?);
+    let handle = dropped.as_raw();
+    drop(dropped);
+    assert_ne!(gpu.stream()?.as_raw(), handle);
+    fails!(ones.try_host(), ErrorKind::NotReady);
+    gate.open()?;
+    assert_eq!(*ones.host()?, [1]);
+    Ok(())
+}
+
+#[test]
+fn ten_thousand_events_are_made_without_a_wait() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    beside_a_waiter(rig, |_| {
+        let moments = (0..10_000).map(|_| a.timestamp()).collect::<Result<Vec<_>>>()?;
+        moments[moments.len() - 1].duration_since(&moments[0]).map(drop)
+    })
+}
+
 #[test]
 fn other_kernels_run_for_the_first_time() -> Result<()> {
     let rig @ Rig { a, gpu, .. } = &Rig::new()?;

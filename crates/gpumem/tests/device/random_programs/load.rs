@@ -23,7 +23,6 @@ const KINDS: [&str; 4] = ["device", "mapped", "unified", "staging"];
 #[test]
 #[ignore = "it is sized for a card at full speed"]
 fn sixteen_threads_run_for_two_minutes_beside_a_service() -> Checked {
-    // Known to hang on a card: making a stream can wait for the service. See the limits in docs/live.md.
     // Two rounds warm up, and ten are measured.
     let samples = run_rounds(16, 12, Duration::from_secs(12))?;
     let measured = &samples[1..];

@@ -1,0 +1,122 @@
+//! Adding an operation to a timeline, behind those of others.
+
+use std::sync::atomic::Ordering;
+
+use smallvec::SmallVec;
+
+use super::{Mark, Point, Queue, Timeline};
+use crate::context::{Current, cuda};
+use crate::error::Result;
+use crate::order::access::Footprint;
+use crate::sync::MutexGuard;
+use crate::wait::Patience;
+
+/// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
+const REMEMBERED_WAITS: usize = 32;
+
+impl Timeline {
+    /// Enqueues an operation under the last one's number, if it uses exactly the same and that
+    /// number is still open. Whoever has conflicted with the last one since then has taken its
+    /// mark or seen it finish, which closes it. So the trackers have nothing new to say, and know all
+    /// that they need to.
+    #[inline]
+    pub(in crate::order) fn repeat_last(
+        &self,
+        uses: &[impl AsRef<Footprint>],
+        enqueue: &mut impl FnMut() -> Result<()>,
+    ) -> Result<Option<u64>> {
+        if self.last_digest.load(Ordering::Relaxed) != digest(uses) {
+            return Ok(None);
+        }
+        let queue = self.queue.lock();
+        if self.last_is_open(&queue)
+            && queue.last.len() == uses.len()
+            && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref())
+        {
+            return enqueue().map(|()| Some(queue.submitted));
+        }
+        Ok(None)
+    }
+
+    /// Enqueues an operation that must follow `earlier`, and numbers it.
+    #[inline]
+    pub(in crate::order) fn append(
+        &self,
+        uses: &[impl AsRef<Footprint>],
+        earlier: &[Point],
+        current: &Current,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<u64> {
+        if self.is_adopted {
+            self.check_not_captured(current)?;
+        }
+        let mut queue = self.queue.lock();
+        let mut waits = SmallVec::new();
+        if !earlier.is_empty() {
+            Queue::marks_to_follow(&mut queue, earlier, &mut waits)?;
+        }
+        // The mark goes before the waits, or it would stand for other streams' work too.
+        if self.last_is_open(&queue) && !queue.last_is_covered_by(uses) {
+            self.mark_tail(&mut queue, current)?;
+        }
+        for (timeline, mark) in &waits {
+            // SAFETY: we own the stream, and the mark keeps its event as recorded.
+            unsafe { cuda!(current, cuStreamWaitEvent(self.raw, mark.event.raw, 0)) }?;
+            queue.remember_wait(*timeline, mark.number);
+        }
+        enqueue()?;
+        queue.last.clear();
+        queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
+        self.last_digest.store(digest(uses), Ordering::Relaxed);
+        queue.submitted += 1;
+        if self.is_adopted {
+            // The operation is queued, and must be recorded. If this fails, its event is only late.
+            _ = self.mark_tail(&mut queue, current);
+        }
+        Ok(queue.submitted)
+    }
+}
+
+#[inline]
+fn digest(uses: &[impl AsRef<Footprint>]) -> u64 {
+    uses.iter().fold(0, |sum, next| sum.wrapping_add(next.as_ref().tracker))
+}
+
+impl Queue {
+    #[inline]
+    fn last_is_covered_by(&self, uses: &[impl AsRef<Footprint>]) -> bool {
+        let covers = |next: &Footprint, last: &Footprint| {
+            next.tracker == last.tracker && next.claim.covers(&last.claim)
+        };
+        self.last.iter().all(|last| uses.iter().any(|next| covers(next.as_ref(), last)))
+    }
+
+    /// Lets go of the queue while it asks each other timeline. Each mark comes with that one's id.
+    fn marks_to_follow(
+        queue: &mut MutexGuard<Self>,
+        earlier: &[Point],
+        marks: &mut SmallVec<[(u64, Mark); 8]>,
+    ) -> Result<()> {
+        for point in earlier {
+            if !queue.has_waited_for(point) {
+                let mark = MutexGuard::unlocked(queue, || {
+                    point.timeline.check_can_be_awaited()?;
+                    // After a copy between devices, it can be in another context.
+                    point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Patience::Forever)
+                })?;
+                marks.extend(mark.map(|mark| (point.timeline.id, mark)));
+            }
+        }
+        Ok(())
+    }
+
+    fn has_waited_for(&self, point: &Point) -> bool {
+        self.waited_for.iter().any(|&(id, number)| id == point.timeline.id && number >= point.number)
+    }
+
+    fn remember_wait(&mut self, timeline: u64, number: u64) {
+        self.waited_for.retain(|&(id, _)| id != timeline);
+        self.waited_for.truncate(REMEMBERED_WAITS - 1);
+        self.waited_for.push_front((timeline, number));
+    }
+}
