@@ -1,5 +1,6 @@
 //! Many threads run random programs on one device, beside a service that is called all the while.
 
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Caches still grow by a block whenever more work is in flight than ever before.
 const CACHE_SLACK: usize = MIB / 2;
 const RESIDENT_SLACK: usize = 16 * MIB;
+const HEAP_SLACK: usize = MIB;
 const MOST_MANAGED: usize = 64 * MIB;
 const KINDS: [&str; 4] = ["device", "mapped", "unified", "staging"];
 
@@ -26,9 +28,10 @@ fn sixteen_threads_run_for_two_minutes_beside_a_service() -> Checked {
     // Two rounds warm up, and ten are measured.
     let samples = run_rounds(16, 12, Duration::from_secs(12))?;
     let measured = &samples[1..];
-    let growth = growth(measured, |sample| sample.resident);
-    println!("The resident size grew by {growth} bytes");
-    prop_assert!(growth <= RESIDENT_SLACK, "the resident size grew by {growth} bytes");
+    let (resident, heap) =
+        (growth(measured, |sample| sample.resident), growth(measured, |sample| sample.heap));
+    println!("The resident size grew by {resident} bytes, and the heap by {heap}");
+    prop_assert!(resident <= RESIDENT_SLACK && heap <= HEAP_SLACK, "the host's memory grew");
     check_caches_are_flat(measured)
 }
 
@@ -43,6 +46,8 @@ struct Sample {
     in_use: [usize; 4],
     cached: [usize; 4],
     resident: usize,
+    /// From `malloc`, which the driver uses too.
+    heap: usize,
 }
 
 impl Sample {
@@ -53,7 +58,10 @@ impl Sample {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("Linux reports it");
         let kib: usize = line.trim_end_matches("kB").trim().parse()?;
-        Ok(Self { in_use: usage.map(|of| of.in_use), cached: usage.map(|of| of.cached), resident: kib << 10 })
+        // SAFETY: the call has no requirements.
+        let malloc = unsafe { libc::mallinfo() };
+        let (resident, heap) = (kib << 10, malloc.uordblks as usize + malloc.hblkhd as usize);
+        Ok(Self { in_use: usage.map(|of| of.in_use), cached: usage.map(|of| of.cached), resident, heap })
     }
 }
 
@@ -77,36 +85,46 @@ fn run_rounds(threads: u64, rounds: u64, length: Duration) -> Checked<Vec<Sample
     let module = rig.gpu.load(include_str!("../cuda/decide.ptx"))?;
     // SAFETY: it has this signature, and each worker is one thread.
     let triple = unsafe { module.kernel::<(Requests<u32, u32>,)>("triple") }?;
-    let mut service = Service::start(&triple, Shape::grid(2).block(1), PATIENCE, |requests| (requests,))?;
+    let service = Service::start(&triple, Shape::grid(2).block(1), PATIENCE, |requests| (requests,))?;
     let (before, mut samples) = (Sample::take(&rig.gpu)?, Vec::new());
     println!("Bytes are of {KINDS:?}");
-    for round in 0..rounds {
-        let (end, mut calls) = (Instant::now() + length, 0_u32);
-        let programs;
-        (service, programs) = thread::scope(|scope| {
-            // Owned here, so that a failure stops it and frees any thread that is stuck behind it.
-            let mut service = service;
-            let seeds = round * threads..(round + 1) * threads;
-            let workers: Vec<_> = seeds.map(|seed| scope.spawn(move || run_until(rig, seed, end))).collect();
-            while calls == 0 || !workers.iter().all(|worker| worker.is_finished()) {
+    thread::scope(|scope| {
+        // Owned here, so that a failure stops it and frees any thread that is stuck behind it.
+        let mut service = service;
+        let (report, reports) = mpsc::channel();
+        // The threads last too. New ones would each fill another of glibc's arenas, which counts as resident.
+        let start = |_| {
+            let ((order, orders), report) = (mpsc::channel(), report.clone());
+            scope.spawn(move || {
+                orders.iter().for_each(|(seed, end)| _ = report.send(run_until(rig, seed, end)))
+            });
+            order
+        };
+        let workers: Vec<_> = (0..threads).map(start).collect();
+        for round in 0..rounds {
+            let (end, mut calls, mut counts) = (Instant::now() + length, 0_u32, Vec::new());
+            (round * threads..).zip(&workers).try_for_each(|(seed, worker)| worker.send((seed, end)))?;
+            while counts.len() < workers.len() {
                 prop_assert!(Instant::now() < end + PATIENCE, "a program is stuck in round {round}");
                 let request = fastrand::u32(..);
                 let number = service.send(request)?;
                 prop_assert_eq!(service.recv_timeout(PATIENCE)?, Some((number, request.wrapping_mul(3))));
                 calls += 1;
+                counts.extend(reports.try_recv().ok().transpose()?);
             }
-            let counts = workers.into_iter().map(|worker| worker.join().unwrap());
-            Ok((service, counts.sum::<Checked<usize>>()?))
-        })?;
-        let sample @ Sample { in_use, cached, resident } = Sample::take(&rig.gpu)?;
-        println!(
-            "Round {round}: {programs} programs, {calls} calls; in use {in_use:?}, cached {cached:?}, resident {resident}"
-        );
-        prop_assert_eq!(in_use, before.in_use, "memory is still in use");
-        samples.push(sample);
-    }
-    service.shutdown()?;
-    Ok(samples)
+            let sample @ Sample { in_use, cached, resident, heap } = Sample::take(&rig.gpu)?;
+            let programs: usize = counts.iter().sum();
+            println!(
+                "Round {round}: {programs} programs, {calls} calls; in use {in_use:?}, cached {cached:?}, resident {resident}, heap {heap}"
+            );
+            // Other processes change this, so it can only be shown.
+            println!("    the card has {} free", rig.gpu.free_memory()?);
+            prop_assert_eq!(in_use, before.in_use, "memory is still in use");
+            samples.push(sample);
+        }
+        service.shutdown()?;
+        Ok(samples)
+    })
 }
 
 /// Runs at least one program, and says how many.

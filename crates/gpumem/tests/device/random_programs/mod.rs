@@ -6,7 +6,7 @@
 
 mod array;
 mod graph;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod load;
 mod piece;
 mod program;
