@@ -38,9 +38,9 @@ impl Default for Profile {
 }
 
 impl Profile {
-    /// How many cards there are. With none, there is only a driver.
+    /// How many cards there are, up to 64. With none, there is only a driver.
     pub fn devices(self, devices: usize) -> Self {
-        Self { devices, ..self }
+        Self { devices: devices.min(64), ..self }
     }
 
     /// Each card's memory, in bytes. Only what is allocated is taken from the host.

@@ -8,7 +8,7 @@ use gpumem_sys::{CUstream, DriverApi};
 
 use crate::api::Table;
 use crate::finding::Finding;
-use crate::model::{Handle, Work};
+use crate::model::{Handle, Shared, Work};
 use crate::profile::Profile;
 
 /// One simulated machine, with a thread that plays its cards. Simulators share nothing.
@@ -58,12 +58,10 @@ impl Simulator {
 
     /// Runs `action`, and gives the names of the driver calls that any thread made meanwhile.
     pub fn calls_during<T>(&self, action: impl FnOnce() -> T) -> (T, Vec<&'static str>) {
-        let outer = self.0.log.lock().replace(Vec::new());
+        let log = Arc::default();
+        self.0.logs.lock().push(Arc::downgrade(&log));
         let value = action();
-        let mut log = self.0.log.lock();
-        let calls = log.take().unwrap_or_default();
-        *log = outer.map(|outer| [outer, calls.clone()].concat());
-        (value, calls)
+        (value, std::mem::take(&mut log.lock()))
     }
 
     /// Waits until all work has ended, or has been found deadlocked.
@@ -75,6 +73,7 @@ impl Simulator {
                 machine.unfinished(device).next().is_none()
             });
         }
+        Shared::flush(machine);
     }
 
     /// Takes what has been caught so far.

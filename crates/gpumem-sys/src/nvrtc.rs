@@ -121,7 +121,7 @@ fn usual_places(newest: u32) -> Vec<PathBuf> {
     let toolkit = env::var_os("CUDA_HOME").or_else(|| env::var_os("CUDA_PATH"));
     let toolkit = PathBuf::from(toolkit.unwrap_or_else(|| "/usr/local/cuda".into()));
     let mut places = Vec::new();
-    for major in (12..=newest).rev() {
+    for major in (12..=newest.min(99)).rev() {
         let name =
             if cfg!(windows) { format!("nvrtc64_{major}0_0.dll") } else { format!("libnvrtc.so.{major}") };
         places.push(PathBuf::from(&name));

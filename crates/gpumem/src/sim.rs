@@ -112,7 +112,8 @@ impl Simulator {
 
     /// Waits for all work, closes the devices, and gives all that was caught, with what has leaked.
     ///
-    /// Drop everything that came from this simulator first, or it counts as leaked.
+    /// Drop everything that came from this simulator first, or it counts as leaked. A [`Hold`] or a kernel that
+    /// is still waiting for the host is reported as a deadlock, and an endless kernel keeps this waiting.
     #[must_use = "a test should assert that there are none"]
     pub fn finish(self) -> Vec<Finding> {
         self.machine.settle();

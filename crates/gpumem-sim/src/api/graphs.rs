@@ -87,10 +87,11 @@ impl Call<'_> {
     }
 
     fn check_is_current(&mut self, context: Handle) -> Outcome {
-        let mut current = CUcontext::default();
-        // SAFETY: the pointer is valid.
-        self.cuCtxGetCurrent(unsafe { (&raw mut current).receive() })?;
-        if current.0 as Handle == context { Ok(()) } else { self.misuse("was given another context") }
+        if self.current()? == self.context(context)? {
+            Ok(())
+        } else {
+            self.misuse("was given another context")
+        }
     }
 
     pub(super) fn cuGraphAddNode(

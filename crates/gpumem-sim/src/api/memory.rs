@@ -10,7 +10,7 @@ use super::pointers::{Pointer, opaque};
 use crate::finding::FindingKind;
 use crate::model::{Handle, Kind, Pool, Work};
 
-/// The largest pinned or managed allocation. All of one is really written, so absurd ones must fail.
+/// The most pinned and managed memory together. All of it is really written, so absurd amounts must fail.
 const MOST_HOST_BYTES: usize = 8 << 30;
 
 impl Call<'_> {
@@ -25,7 +25,8 @@ impl Call<'_> {
         if bytes == 0 {
             return Err(CUDA_ERROR_INVALID_VALUE);
         }
-        let is_absurd = matches!(kind, Kind::Pinned | Kind::Managed) && bytes > MOST_HOST_BYTES;
+        let is_absurd = matches!(kind, Kind::Pinned | Kind::Managed)
+            && bytes > MOST_HOST_BYTES - self.machine.memory.host_bytes;
         if is_absurd || from_card > self.machine.profile.memory - self.machine.devices[device].memory_in_use {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
         }

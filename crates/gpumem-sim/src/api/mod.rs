@@ -2,9 +2,11 @@
 
 #![allow(non_snake_case)]
 
+mod attributes;
 mod call;
 mod devices;
 mod graphs;
+mod launches;
 mod memory;
 mod modules;
 mod peers;

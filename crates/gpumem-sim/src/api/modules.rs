@@ -1,4 +1,4 @@
-//! Loading PTX, and launching its kernels.
+//! Loading PTX, and questions about its kernels and variables.
 
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 use gpumem_sys::*;
 
 use super::call::{Call, Outcome, checked};
-use super::devices::{MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR};
+use super::devices::MAX_SHARED_BYTES;
 use super::pointers::{Pointer, Received, opaque};
-use crate::model::{ALIGN, Function, Handle, Kernel, Kind, Module, Work};
-use crate::ptx::{KernelInfo, Launch, Program};
+use crate::model::{ALIGN, Function, Handle, Kind, Module};
+use crate::ptx::{KernelInfo, Program};
 
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
 
@@ -73,26 +73,29 @@ impl Call<'_> {
     }
 
     fn place_variables(&mut self, device: usize, program: &Program) -> Outcome<Arc<[u64]>> {
-        let machine = &mut *self.machine;
-        if program.variables.iter().fold(0, |sum, variable| variable.size.saturating_add(sum))
-            > machine.profile.memory
-        {
+        let (machine, total) = (&mut *self.machine, bytes_of_variables(program));
+        if total > machine.profile.memory - machine.devices[device].memory_in_use {
             return Err(CUDA_ERROR_OUT_OF_MEMORY);
         }
         if program.variables.iter().any(|variable| variable.align > ALIGN) {
             return Err(CUDA_ERROR_NOT_SUPPORTED);
         }
-        let addresses = program.variables.iter().map(|variable| {
+        let addresses = program.variables.iter().map_while(|variable| {
             let kind = Kind::Variable { name: variable.name.clone(), is_constant: variable.is_constant };
-            machine.memory.allocate(kind, device, variable.size).ok_or(CUDA_ERROR_OUT_OF_MEMORY)
+            machine.memory.allocate(kind, device, variable.size)
         });
-        let addresses = addresses.collect::<Outcome<Arc<[u64]>>>()?;
+        let addresses: Arc<[u64]> = addresses.collect();
+        if addresses.len() < program.variables.len() {
+            addresses.iter().for_each(|&address| machine.memory.free(address));
+            return Err(CUDA_ERROR_OUT_OF_MEMORY);
+        }
+        machine.devices[device].memory_in_use += total;
         for (index, allocation) in
             addresses.iter().filter_map(|&address| machine.memory.at(address)).enumerate()
         {
             // SAFETY: the allocation is new, so nobody else is using it.
             let bytes = unsafe { std::slice::from_raw_parts_mut(allocation.bytes.as_ptr(), allocation.len) };
-            bytes.copy_from_slice(&program.initial_bytes(index, &addresses));
+            program.initialise(index, &addresses, bytes);
         }
         Ok(addresses)
     }
@@ -107,6 +110,7 @@ impl Call<'_> {
         self.stop_device(device)?;
         let module = self.machine.modules.remove(&module).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
         module.addresses.iter().for_each(|&address| self.machine.memory.free(address));
+        self.machine.devices[device].memory_in_use -= bytes_of_variables(&module.program);
         self.machine.functions.retain(|function, _| !module.functions.contains(function));
         Ok(())
     }
@@ -160,7 +164,10 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn own_function(&mut self, function: Handle) -> Outcome<(&mut Function, &Module, &KernelInfo)> {
+    pub(super) fn own_function(
+        &mut self,
+        function: Handle,
+    ) -> Outcome<(&mut Function, &Module, &KernelInfo)> {
         let module = self
             .machine
             .functions
@@ -213,84 +220,8 @@ impl Call<'_> {
         function.most_dynamic_shared = bytes.ok_or(CUDA_ERROR_INVALID_VALUE)?;
         Ok(())
     }
+}
 
-    pub(super) fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        &mut self,
-        blocks: Pointer<i32>,
-        function: Handle,
-        threads: i32,
-        _shared_bytes: usize,
-    ) -> Outcome {
-        self.own_function(function)?;
-        blocks.set((THREADS_PER_MULTIPROCESSOR as i32).checked_div(threads).ok_or(CUDA_ERROR_INVALID_VALUE)?)
-    }
-
-    #[allow(clippy::too_many_arguments)]
-    #[rustfmt::skip]
-    pub(super) fn cuLaunchKernel(
-        &mut self, function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: Handle, values: Pointer<*mut c_void>, extra: Pointer<*mut c_void>,
-    ) -> Outcome {
-        if !extra.raw().is_null() {
-            return Err(CUDA_ERROR_NOT_SUPPORTED);
-        }
-        self.own_stream(stream)?;
-        let launch = self.prepare_launch(function, ([grid_x, grid_y, grid_z], [block_x, block_y, block_z], shared_bytes as usize), values)?;
-        let name = format!("kernel `{}`", launch.program.kernels[launch.kernel].name);
-        self.enqueue(stream, &name, Work::Kernel(Box::new(Kernel::new(launch)))).map(drop)
-    }
-
-    /// Checks a launch, copies its parameters, and makes room for its local memory.
-    pub(super) fn prepare_launch(
-        &mut self,
-        function: Handle,
-        shape: ([u32; 3], [u32; 3], usize),
-        values: Pointer<*mut c_void>,
-    ) -> Outcome<Launch> {
-        let (device, seed, (grid, block, dynamic_shared_bytes)) =
-            (self.current()?, self.machine.rng.u64(..), shape);
-        let (function, module, info) = self.own_function(function)?;
-        let fits = (0..3).all(|axis| {
-            (1..=MAX_GRID[axis]).contains(&grid[axis]) && (1..=MAX_BLOCK[axis]).contains(&block[axis])
-        });
-        if !fits
-            || block.iter().product::<u32>() > info.max_threads
-            || dynamic_shared_bytes > function.most_dynamic_shared
-        {
-            return Err(CUDA_ERROR_INVALID_VALUE);
-        }
-        let mut parameters = vec![0; info.parameters.last().map_or(0, |last| last.end)];
-        for (index, place) in info.parameters.iter().enumerate() {
-            // SAFETY: the caller passes a pointer to each parameter's value.
-            let value = unsafe {
-                std::slice::from_raw_parts(values.raw().add(index).read().cast::<u8>(), place.len())
-            };
-            parameters[place.clone()].copy_from_slice(value);
-        }
-        let local_bytes = info.local_bytes;
-        let (program, kernel, addresses) =
-            (module.program.clone(), function.kernel, module.addresses.clone());
-        let resident_threads = MULTIPROCESSORS * THREADS_PER_MULTIPROCESSOR;
-        let launch = Launch {
-            program,
-            kernel,
-            addresses,
-            grid,
-            block,
-            dynamic_shared_bytes,
-            parameters,
-            resident_threads,
-            seed,
-        };
-
-        if local_bytes > self.local_bytes(device) {
-            self.resize_local_memory(device, local_bytes)?;
-        }
-        let state = &mut self.machine.devices[device];
-        let starts_heap = launch.program.uses_heap() && state.heap.start();
-        if launch.program.prints() && !std::mem::replace(&mut state.can_print, true) || starts_heap {
-            self.stop_device(device)?;
-        }
-        Ok(launch)
-    }
+fn bytes_of_variables(program: &Program) -> usize {
+    program.variables.iter().fold(0, |sum, variable| variable.size.saturating_add(sum))
 }

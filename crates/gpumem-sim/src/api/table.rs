@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use gpumem_sys::*;
 use parking_lot::Mutex;
@@ -24,22 +24,20 @@ pub(crate) struct Table {
     pub(crate) calls: AtomicU64,
     /// The numbers, as `calls` counts, of those that must fail.
     pub(crate) doomed: Mutex<Vec<u64>>,
-    /// `None` while nobody is listening.
-    pub(crate) log: Mutex<Option<Vec<&'static str>>>,
+    /// Where to note the calls' names.
+    pub(crate) logs: Mutex<Vec<Weak<Mutex<Vec<&'static str>>>>>,
     polling: Mutex<Polling>,
 }
 
 impl Table {
     pub(crate) fn new(profile: Profile) -> Self {
-        let (calls, doomed, log, polling) = Default::default();
-        Self { shared: Shared::switch_on(profile.clone()), profile, calls, doomed, log, polling }
+        let (calls, doomed, logs, polling) = Default::default();
+        Self { shared: Shared::switch_on(profile.clone()), profile, calls, doomed, logs, polling }
     }
 
     fn dispatch(&self, entry: EntryPoint, body: impl FnOnce(&mut Call) -> Outcome) -> CUresult {
         let number = self.calls.fetch_add(1, Ordering::Relaxed);
-        if let Some(log) = &mut *self.log.lock() {
-            log.push(entry.name());
-        }
+        self.logs.lock().retain(|log| log.upgrade().map(|log| log.lock().push(entry.name())).is_some());
         if !self.provides(entry) {
             return CUDA_ERROR_NOT_SUPPORTED;
         }
@@ -61,7 +59,9 @@ impl Table {
         {
             return CUDA_ERROR_NOT_INITIALIZED;
         }
-        body(&mut call).err().unwrap_or(if is_doomed { CUDA_ERROR_UNKNOWN } else { CUDA_SUCCESS })
+        let outcome = body(&mut call);
+        Shared::flush(call.machine);
+        outcome.err().unwrap_or(if is_doomed { CUDA_ERROR_UNKNOWN } else { CUDA_SUCCESS })
     }
 }
 

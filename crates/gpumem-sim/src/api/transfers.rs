@@ -16,7 +16,7 @@ impl Call<'_> {
         self.kind_on(Some(device), address, bytes)
     }
 
-    fn kind_on(&mut self, device: Option<usize>, address: u64, bytes: usize) -> Outcome<Kind> {
+    pub(super) fn kind_on(&mut self, device: Option<usize>, address: u64, bytes: usize) -> Outcome<Kind> {
         match self.machine.memory.find(device, address, bytes).map(|allocation| allocation.kind.clone()) {
             // As on a card, only kernels can reach the heap.
             Ok(Kind::Heap) => Err(CUDA_ERROR_INVALID_VALUE),

@@ -37,6 +37,15 @@ impl Shared {
         self.notify();
     }
 
+    /// Lets go of the machine, and shows what its kernels have printed.
+    pub(crate) fn flush(mut machine: MutexGuard<Machine>) {
+        let printed = std::mem::take(&mut machine.printed);
+        drop(machine);
+        if !printed.is_empty() {
+            print!("{printed}");
+        }
+    }
+
     pub(crate) fn notify(&self) {
         self.changed.notify_all();
     }

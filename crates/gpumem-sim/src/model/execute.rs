@@ -119,7 +119,14 @@ impl Machine {
 
     fn surroundings<'a>(&'a mut self, device: usize, conditions: &'a mut Conditions) -> Surroundings<'a> {
         let heap = &mut self.devices[device].heap;
-        Surroundings { memory: &mut self.memory, rng: &mut self.rng, device, heap, conditions }
+        Surroundings {
+            memory: &mut self.memory,
+            rng: &mut self.rng,
+            device,
+            heap,
+            printed: &mut self.printed,
+            conditions,
+        }
     }
 
     fn death_in_graph(&mut self, failure: Failure, graph: &str) -> Death {

@@ -18,6 +18,9 @@ const QUANTUM: usize = 10_000;
 /// A small grid gets a shorter step, so that it answers the host sooner.
 const QUANTUM_PER_THREAD: usize = 200;
 
+/// As on a card, output is lost when this much is waiting for a driver call to show it.
+const PRINT_BUFFER: usize = 1 << 20;
+
 pub(crate) struct Kernel {
     grid: Grid,
     quantum: usize,
@@ -48,14 +51,15 @@ pub(super) struct Surroundings<'a> {
     pub(super) rng: &'a mut Rng,
     pub(super) device: usize,
     pub(super) heap: &'a mut Heap,
+    pub(super) printed: &'a mut String,
     /// Those of the kernel's graph, if it is in one.
     pub(super) conditions: &'a mut Conditions,
 }
 
 impl Surroundings<'_> {
     pub(super) fn reborrow(&mut self) -> Surroundings<'_> {
-        let Self { memory, rng, device, heap, conditions } = self;
-        Surroundings { memory, rng, device: *device, heap, conditions }
+        let Self { memory, rng, device, heap, printed, conditions } = self;
+        Surroundings { memory, rng, device: *device, heap, printed, conditions }
     }
 }
 
@@ -196,7 +200,10 @@ impl Bus for KernelBus<'_> {
     }
 
     fn print(&mut self, text: &str) {
-        print!("{text}");
+        let printed = &mut *self.around.printed;
+        if printed.len() < PRINT_BUFFER {
+            printed.push_str(text);
+        }
     }
 
     fn nanoseconds(&mut self) -> u64 {

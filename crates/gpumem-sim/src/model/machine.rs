@@ -44,6 +44,8 @@ pub(crate) struct Machine {
     pub(crate) known_to_host: Clock,
     pub(crate) last_progress: Instant,
     pub(crate) findings: Vec<Finding>,
+    /// Kernels' output. The engine cannot print it: a thread that is waiting for the machine may hold stdout.
+    pub(super) printed: String,
     pub(super) is_switched_off: bool,
 }
 
@@ -127,6 +129,7 @@ impl Machine {
             known_to_host: Clock::default(),
             last_progress: Instant::now(),
             findings: Vec::new(),
+            printed: String::new(),
             is_switched_off: false,
         }
     }

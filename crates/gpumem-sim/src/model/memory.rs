@@ -9,13 +9,12 @@ use std::fmt;
 use std::ptr::NonNull;
 
 use super::races::History;
+use crate::ptx::GARBAGE;
 
 const DEVICE_ADDRESSES: u64 = 0x4000_0000_0000_0000;
 const DEVICE_GAP: usize = 64 << 10;
 /// Of every allocation.
 pub(crate) const ALIGN: usize = 256;
-/// What new memory holds, and freed memory too: neither zero nor a small number nor a valid pointer.
-const GARBAGE: u8 = 0xCD;
 const QUARANTINE_COUNT: usize = 4096;
 const QUARANTINE_BYTES: usize = 64 << 20;
 
@@ -59,6 +58,8 @@ pub(crate) struct Memory {
     by_start: BTreeMap<u64, Allocation>,
     quarantine: VecDeque<u64>,
     quarantined_bytes: usize,
+    /// Of the live pinned and managed allocations.
+    pub(crate) host_bytes: usize,
     count: u64,
     device_bytes_spanned: u64,
 }
@@ -95,6 +96,8 @@ impl Memory {
         if !matches!(kind, Kind::Pinned | Kind::Managed) {
             start = DEVICE_ADDRESSES + self.device_bytes_spanned + start % ALIGN as u64;
             self.device_bytes_spanned += (len.next_multiple_of(ALIGN) + 2 * DEVICE_GAP) as u64;
+        } else {
+            self.host_bytes += len;
         }
         self.count += 1;
         let (number, history) = (self.count, History::default());
@@ -114,6 +117,7 @@ impl Memory {
             // SAFETY: the bytes are still ours.
             unsafe { allocation.bytes.write_bytes(GARBAGE, allocation.len) };
             self.quarantined_bytes += allocation.len;
+            self.host_bytes -= allocation.len;
         } else {
             allocation.deallocate();
         }
@@ -140,7 +144,8 @@ impl Memory {
     }
 
     /// The allocation that holds these bytes, or the end of a sentence that says why none does.
-    /// With no device it may be on any, as it may for a copy.
+    /// With no device it may be on any, as it may for a copy. A kernel is kept even from another device's mapped
+    /// memory, since freeing that does not wait for the kernel's late stores.
     pub(crate) fn find(
         &self,
         device: Option<usize>,
@@ -155,7 +160,7 @@ impl Memory {
             "after it was freed"
         } else if offset < 0 || (offset as usize).saturating_add(len) > allocation.len {
             "out of its bounds"
-        } else if device.is_some_and(|device| device != allocation.device) && !allocation.is_host_visible() {
+        } else if device.is_some_and(|device| device != allocation.device) {
             "from another device"
         } else {
             return Ok(allocation);

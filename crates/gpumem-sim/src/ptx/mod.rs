@@ -13,5 +13,5 @@ mod program;
 mod tests;
 
 pub use bus::*;
-pub use exec::{Grid, Launch, Progress};
+pub use exec::{GARBAGE, Grid, Launch, Progress};
 pub use program::{KernelInfo, Program};

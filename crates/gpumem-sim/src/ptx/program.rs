@@ -116,15 +116,15 @@ impl Program {
         self.functions.iter().any(|function| function.body == Body::Extern(Extern::SetConditional))
     }
 
-    /// What a variable holds when the module is loaded, given the addresses of all the variables.
-    pub fn initial_bytes(&self, variable: usize, addresses: &[u64]) -> Vec<u8> {
+    /// Writes what a variable holds when the module is loaded, given the addresses of all the variables.
+    pub fn initialise(&self, variable: usize, addresses: &[u64], bytes: &mut [u8]) {
         let initialiser = &self.initialisers[variable];
-        let mut bytes = initialiser.bytes.clone();
-        bytes.resize(self.variables[variable].size, 0);
+        let (given, rest) = bytes.split_at_mut(initialiser.bytes.len());
+        given.copy_from_slice(&initialiser.bytes);
+        rest.fill(0);
         for relocation in &initialiser.relocations {
             let value = addresses[relocation.variable].wrapping_add(relocation.offset) >> relocation.shift;
             bytes[relocation.bytes.clone()].copy_from_slice(&value.to_le_bytes()[..relocation.bytes.len()]);
         }
-        bytes
     }
 }

@@ -84,6 +84,21 @@ fn a_pointer_to_ordinary_host_memory() {
 }
 
 #[test]
+fn a_pointer_to_another_devices_mapped_memory() -> Result<()> {
+    let simulator = Simulator::new(Profile::default().devices(2));
+    let outcome = {
+        let (gpu, other) = (simulator.open(0)?, simulator.open(1)?.stream()?);
+        let (stream, theirs) = (gpu.stream()?, MappedArray::<u32>::unfilled(&other, 1)?);
+        let store = gpu.load(include_str!("cuda/bugs.ptx"))?.raw_kernel("store")?;
+        // SAFETY: the simulator stops the access before it happens.
+        unsafe { store.launch(&stream, 1, (theirs.device_address(), 0_i64)) }
+            .and_then(|()| stream.synchronize())
+    };
+    caught((simulator.finish(), outcome), FindingKind::BadAccess, &["`store`", "from another device"]);
+    Ok(())
+}
+
+#[test]
 fn a_use_after_free() {
     let of_an_array = run(Profile::default(), |scene @ Scene { a, gpu, .. }| {
         let address = DeviceArray::<u32>::zeros(a, 1)?.device_address();

@@ -91,11 +91,12 @@ fn the_cache_is_reclaimed_before_memory_runs_out() -> Result<()> {
 #[test]
 fn untouched_unified_memory_counts_against_the_card() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::simulated(Profile::default().memory(10 * MIB))?;
+    let empty = gpu.free_memory()?;
     let (_on_card, _untouched) =
         (DeviceArray::<u8>::unfilled(a, 3 * MIB)?, UnifiedArray::<u8>::unfilled(a, 4 * MIB)?);
-    fails!(UnifiedArray::<u8>::unfilled(a, 4 * MIB), ErrorKind::Oversubscribed { total, free, .. } if (*total, *free) == (8 * MIB, 7 * MIB));
+    fails!(UnifiedArray::<u8>::unfilled(a, 4 * MIB), ErrorKind::Oversubscribed { total, free, .. } if (*total, *free) == (8 * MIB, empty - 3 * MIB));
     fails!(UnifiedArray::<u8>::unfilled(a, 1 << 50), ErrorKind::Oversubscribed { .. });
-    drop(UnifiedArray::<u8>::unfilled(a, 3 * MIB)?);
+    drop(UnifiedArray::<u8>::unfilled(a, empty - 7 * MIB)?);
 
     gpu.allow_oversubscription(true);
     assert_eq!(UnifiedArray::<u8>::ones(a, 20 * MIB)?.host()?[20 * MIB - 1], 1);
@@ -115,4 +116,34 @@ fn a_copy_behind_a_held_stream_holds_up_those_that_share_its_queue() -> Result<(
     drop(hold);
     assert_eq!(second.to_vec()?, [1]);
     Ok(())
+}
+
+#[test]
+fn a_modules_variables_count_against_the_card() -> Result<()> {
+    let rig = Rig::simulated(Profile::default().memory(MIB))?;
+    let ptx = ".version 8.0\n.target sm_70\n.address_size 64\n.global .b8 x[600000];";
+    let first = rig.gpu.load(ptx)?;
+    assert!(fails!(rig.gpu.load(ptx), ErrorKind::Driver { .. }).contains("OUT_OF_MEMORY"));
+    drop(first);
+    rig.gpu.load(ptx).map(drop)
+}
+
+#[test]
+fn an_absurd_number_of_cards_is_cut_down() {
+    let simulator = sim::Simulator::new(Profile::default().devices(usize::MAX));
+    fails!(simulator.open(64), ErrorKind::NoDevice { count: 64, .. });
+}
+
+#[test]
+fn a_kernel_can_print_while_the_host_holds_stdout() {
+    in_own_process(&[], || {
+        let Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+        // SAFETY: it has this signature, and only prints.
+        let complain = unsafe {
+            gpu.load(include_str!("../device/cuda/heap.ptx"))?.kernel::<(u32,)>("complain_unless")
+        }?;
+        let _stdout = std::io::stdout().lock();
+        complain.launch(a, Shape::grid(1).block(1), (0,))?;
+        a.synchronize().and_then(|()| a.is_idle()).map(|is_idle| assert!(is_idle))
+    });
 }

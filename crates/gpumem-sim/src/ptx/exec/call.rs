@@ -73,7 +73,9 @@ impl Running<'_> {
         }
 
         let (depth, local_bytes) = (thread.callers.len(), thread.local.len());
-        if depth == MAX_CALL_DEPTH || local_bytes + function.frame_bytes > MAX_LOCAL_BYTES {
+        // A card spills the callers' registers to its stack.
+        let spilled = 4 * thread.registers.len();
+        if depth == MAX_CALL_DEPTH || local_bytes + spilled + function.frame_bytes > MAX_LOCAL_BYTES {
             return fault(
                 FaultKind::StackOverflow,
                 format!("stack overflow, {depth} calls and {local_bytes} bytes deep"),

@@ -22,8 +22,8 @@ use super::program::{KernelInfo, Program};
 
 /// In instructions.
 const LONGEST_TURN: usize = 48;
-/// What memory and registers hold before they are written. It is no valid address or small number.
-const GARBAGE: u8 = 0xCD;
+/// What memory and registers hold before they are written, and once freed. It is no valid address or small number.
+pub const GARBAGE: u8 = 0xCD;
 const GARBAGE_WORD: u64 = u64::from_le_bytes([GARBAGE; 8]);
 
 /// A kernel and all that it is given.

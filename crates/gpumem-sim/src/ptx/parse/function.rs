@@ -214,7 +214,12 @@ impl<'a> Parser<'a> {
     fn label(&mut self, name: &'a str) -> Result<()> {
         self.tokens.expect(":")?;
         let symbol = if self.tokens.eat(".branchtargets") {
-            Symbol::BranchTargets(self.list(";", |parser| parser.tokens.name())?.into())
+            let labels = self.list(";", |parser| parser.tokens.name())?;
+            // Each is looked up again for every branch that names the list.
+            if labels.iter().any(|label| label.len() > 256) {
+                return self.tokens.fail("a branch target's name is over 256 bytes long");
+            }
+            Symbol::BranchTargets(labels.into())
         } else if self.tokens.eat(".callprototype") || self.tokens.eat(".calltargets") {
             // Each call is checked against the function that it reaches instead.
             self.tokens.skip_past(";")?;

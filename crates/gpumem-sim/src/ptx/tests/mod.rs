@@ -95,8 +95,7 @@ fn prepare(text: &str, blocks: u32, threads: u32) -> (Launch, TestBus) {
     let addresses: Arc<[u64]> = (VARIABLES..).step_by(256).take(program.variables.len()).collect();
     let mut bus = TestBus { memory: vec![0; 0x1_0000], ..TestBus::default() };
     for (index, &address) in addresses.iter().enumerate() {
-        let bytes = program.initial_bytes(index, &addresses);
-        bus.bytes(address, bytes.len()).unwrap().copy_from_slice(&bytes);
+        program.initialise(index, &addresses, bus.bytes(address, program.variables[index].size).unwrap());
     }
     let launch = Launch {
         program,

@@ -54,7 +54,9 @@ fn parameters_are_aligned_and_bounds_are_read() {
 #[test]
 fn initialisers_hold_addresses_and_end_in_zeros() {
     let text = module(".const .u32 a; .global .u16 b[3] = {generic(a)+4, 0xff00(a)};", "");
-    assert_eq!(Program::parse(&text).unwrap().initial_bytes(1, &[0x1200, 0]), [4, 0x12, 0x12, 0, 0, 0]);
+    let mut bytes = [9; 6];
+    Program::parse(&text).unwrap().initialise(1, &[0x1200, 0], &mut bytes);
+    assert_eq!(bytes, [4, 0x12, 0x12, 0, 0, 0]);
 }
 
 #[test]

@@ -78,6 +78,9 @@ fn huge_text_is_refused_and_not_quoted() {
 fn a_list_of_branch_targets_cannot_be_multiplied_without_end() {
     let list = format!("l: list: .branchtargets {}l;", "l,".repeat(4095));
     assert_refused(&kernel(&(list + &"brx.idx %r0, list;".repeat(100_000))), "branch targets in all");
+    let label = "l".repeat(MIB);
+    let list = format!("{label}: list: .branchtargets {label};");
+    assert_refused(&kernel(&(list + &"brx.idx %r0, list;".repeat(100_000))), "over 256 bytes");
 }
 
 #[test]
