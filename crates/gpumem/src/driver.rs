@@ -29,7 +29,7 @@ pub(crate) fn chosen() -> Result<&'static Driver> {
 
 #[cfg(feature = "sim")]
 fn simulated() -> Result<&'static Driver> {
-    #[cfg(all(feature = "fault-sweep", target_os = "linux", target_env = "gnu"))]
+    #[cfg(all(feature = "_fault-sweep", target_os = "linux", target_env = "gnu"))]
     if env::var_os(crate::sweep::VARIABLE).is_some() {
         return crate::sweep::driver();
     }

@@ -40,7 +40,8 @@
 //! # What is API
 //!
 //! What these pages show, `gpumem.cuh` outside `detail`, and the documented variables. Hidden items, what
-//! sealed traits inherit, the text of messages, and the crates beneath this one apart from
+//! sealed traits inherit, features that begin with `_`, the text of messages,
+//! and the crates beneath this one apart from
 //! `gpumem_kernels::include_dir` may change in any release.
 //!
 //! # Errors
@@ -71,7 +72,7 @@ pub mod sim;
 #[cfg(doctest)]
 mod soundness;
 mod stream;
-#[cfg(all(feature = "fault-sweep", target_os = "linux", target_env = "gnu"))]
+#[cfg(all(feature = "_fault-sweep", target_os = "linux", target_env = "gnu"))]
 mod sweep;
 #[cfg(feature = "cudarc")]
 pub mod with_cudarc;

@@ -179,7 +179,7 @@ impl<L> Lent<L> {
         if *stream == *self.stream {
             return SyncOnDrop::Sync(None);
         }
-        stream.context().record_err(stream.join(&self.stream));
+        stream.context().record_err(stream.join(&self.stream).or_else(|_| self.stream.synchronize()));
         SyncOnDrop::sync_stream(stream)
     }
 }

@@ -43,7 +43,7 @@ fn sweep(name: &str, program: &Path) -> Result<usize> {
     ensure!(plain.is_clean(), "{name} fails by itself:\n{}", plain.stderr);
     // A site with none of our functions on its stack is the example's own use of the driver.
     let sites: Vec<_> = plain.sites()?.into_iter().filter(|site| !site.stack.is_empty()).collect();
-    ensure!(!sites.is_empty(), "{name} has no symbols, or was built without the `fault-sweep` feature");
+    ensure!(!sites.is_empty(), "{name} has no symbols, or was built without the `_fault-sweep` feature");
     let calls: u64 = sites.iter().map(|site| site.calls).sum();
     let chosen = sites.iter().flat_map(|site| choose(site, calls).into_iter().map(move |call| (site, call)));
     let (queue, tally) = (Mutex::new(chosen), Mutex::new(BTreeMap::new()));

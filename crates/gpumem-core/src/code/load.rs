@@ -14,10 +14,9 @@ use parking_lot::Mutex;
 use super::compile::{architecture_option, c_string, compile, text};
 use super::kernel::Kernel;
 use super::ptx::{self, Signature};
-use crate::context::{Context, Current, DeviceInfo, cuda};
+use crate::context::{Context, Current, DeviceInfo, cuda, insist};
 use crate::error::{Error, ErrorKind, Result, Version};
-use crate::order::{Gate, Timeline, submit};
-use crate::wait::Patience;
+use crate::order::{Gate, Timeline};
 
 /// The global in `gpumem/bounds.cuh` whose first field is the address of the context's report.
 const BOUNDS_LINK: &str = "gpumem_bounds_link";
@@ -192,12 +191,12 @@ impl Loader {
     fn link_bounds_report(&self, module: &Loaded) -> Result<()> {
         let Some((link, 8..)) = module.global(BOUNDS_LINK)? else { return Ok(()) };
         let report = (&raw const self.context.bounds_report).cast();
-        // SAFETY: both sides have 8 bytes. The source lives in the context, and the module is
-        // unloaded only after all work has finished.
-        let number = submit(&self.timeline, &mut [], |current, stream| unsafe {
-            cuda!(current, cuMemcpyHtoDAsync_v2(link, report, 8, stream))
-        })?;
-        self.timeline.wait_for(number, Patience::Forever)
+        let (current, stream) = (self.context.enter()?, self.timeline.raw);
+        // SAFETY: both sides have 8 bytes, we own the stream, and the copy is over when this returns.
+        unsafe {
+            cuda!(current, cuMemcpyHtoDAsync_v2(link, report, 8, stream))?;
+            insist(|| cuda!(current, cuStreamSynchronize(stream)))
+        }
     }
 
     /// If any module has been dropped, waits for all work on the device and unloads it.

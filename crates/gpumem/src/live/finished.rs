@@ -70,6 +70,14 @@ impl<T: Element> FinishedRanges<T> {
         next(&mut self.chunks, &self.array, self.chunk_len, Patience::Forever)
     }
 
+    /// Like [`recv`](Self::recv), but does not wait.
+    ///
+    /// # Errors
+    /// [`NotReady`](crate::ErrorKind::NotReady) too, if no chunk is finished yet.
+    pub fn try_recv(&mut self) -> Result<Option<(usize, &[T])>> {
+        next(&mut self.chunks, &self.array, self.chunk_len, Patience::Poll)
+    }
+
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors

@@ -76,6 +76,7 @@ fn each_chunk_arrives_once_and_before_the_kernel_ends() -> Result<()> {
     starts.sort_unstable();
     assert!(starts.into_iter().eq((100..LEN).step_by(100)) && !running.is_finished()?);
 
+    fails!(ranges.try_recv(), ErrorKind::NotReady);
     go.store(0, 1)?;
     assert_eq!(ranges.recv()?, Some((0, &expected[..100])));
     assert_eq!(ranges.recv()?, None);
