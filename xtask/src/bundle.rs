@@ -6,6 +6,9 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
+/// cudarc loads the real driver itself, so only `test-gpu` can run this example.
+pub const NEEDS_A_CARD: &str = "with_cudarc";
+
 const LARGEST: u64 = 50 << 20;
 
 pub struct Program {

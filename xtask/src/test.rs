@@ -2,10 +2,8 @@
 
 use xshell::{Shell, cmd};
 
+use crate::bundle::NEEDS_A_CARD;
 use crate::faults;
-
-/// cudarc loads the real driver itself, so only `test-gpu` can run this one.
-pub const NEEDS_A_CARD: &str = "with_cudarc";
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?;
@@ -23,7 +21,7 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
         }
     }
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
-        faults::run(shell, &faults::Options { examples: vec!["quickstart".into()] })?;
+        faults::run(shell, &faults::Options { quick: true, examples: vec!["quickstart".into()] })?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use gpumem_core::{Driver, Result};
 use gpumem_sim::{Profile, Simulator};
 use gpumem_sys::*;
 
-/// `SITE:N` fails the `N`-th call from that site, counted from 0. Anything else lists the sites.
+/// `ENTRY:SITE:N` fails the `N`-th call from that site, counted from 0. Anything else lists the sites.
 pub(crate) const VARIABLE: &str = "GPUMEM_TEST_FAULT";
 const MOST_FRAMES: usize = 256;
 /// Shared libraries lie further than this from the program, and at a distance that varies.
@@ -26,7 +26,7 @@ static DRIVER: Mutex<Option<Arc<Driver>>> = Mutex::new(None);
 struct Failing {
     simulator: Simulator,
     inner: Arc<dyn DriverApi>,
-    doomed: Option<(u64, u64)>,
+    doomed: Option<(String, u64, u64)>,
     sites: Mutex<BTreeMap<u64, Site>>,
 }
 
@@ -48,7 +48,12 @@ pub(crate) fn driver() -> Result<&'static Driver> {
 fn start() -> Arc<Failing> {
     let (simulator, order) =
         (Simulator::new(Profile::default()), std::env::var(VARIABLE).unwrap_or_default());
-    let doomed = order.split_once(':').and_then(|(site, call)| site.parse().ok().zip(call.parse().ok()));
+    let doomed = match order.split(':').collect::<Vec<_>>()[..] {
+        [entry, site, call] => {
+            site.parse().ok().zip(call.parse().ok()).map(|(site, call)| (entry.into(), site, call))
+        }
+        _ => None,
+    };
     // SAFETY: the function stays for as long as the process.
     unsafe { libc::atexit(at_exit) };
     Arc::new(Failing { inner: simulator.table(), simulator, doomed, sites: Mutex::default() })
@@ -85,6 +90,10 @@ impl Failing {
     }
 
     fn is_doomed(&self, entry: EntryPoint) -> bool {
+        // Walking the stack is most of a run's time.
+        if self.doomed.as_ref().is_some_and(|(name, ..)| name != entry.name()) {
+            return false;
+        }
         let id = site_of(entry);
         let mut sites = self.sites.lock().expect("no holder panics");
         let site = sites.entry(id).or_insert_with(|| {
@@ -92,7 +101,8 @@ impl Failing {
                 if self.doomed.is_none() { Backtrace::force_capture() } else { Backtrace::disabled() };
             Site { entry, calls: 0, stack }
         });
-        let is_doomed = self.doomed == Some((id, site.calls));
+        let is_doomed =
+            self.doomed.as_ref().is_some_and(|&(_, doomed, call)| (doomed, call) == (id, site.calls));
         site.calls += 1;
         if is_doomed {
             eprintln!("sweep\tfailed");

@@ -14,13 +14,13 @@ use xshell::Shell;
 
 use self::run::{Run, Site};
 use self::verdict::{Ending, judge};
-use crate::{bundle, test};
-
-/// An example that makes no more calls than this has every one of them failed.
-const FEW_CALLS: u64 = 800;
+use crate::bundle;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Fails only the first and the middle call from each site.
+    #[arg(long)]
+    pub quick: bool,
     /// Sweeps only these.
     pub examples: Vec<String>,
 }
@@ -29,28 +29,32 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let mut selection = vec!["--package", "gpumem"];
     selection.extend(options.examples.iter().flat_map(|name| ["--example", name]));
     selection.extend(options.examples.is_empty().then_some("--examples"));
-    let mut examples = bundle::build_in(shell, "dev", &selection)?;
-    examples.retain(|program| program.name != test::NEEDS_A_CARD);
+    let mut examples = bundle::build_in(shell, if options.quick { "dev" } else { "sweep" }, &selection)?;
+    examples.retain(|program| program.name != bundle::NEEDS_A_CARD);
     examples.sort_by(|a, b| a.name.cmp(&b.name));
-    let wrong = examples.iter().map(|example| sweep(&example.name, &example.path)).sum::<Result<usize>>()?;
+    let wrong = examples
+        .iter()
+        .map(|example| sweep(&example.name, &example.path, options.quick))
+        .sum::<Result<usize>>()?;
     ensure!(wrong == 0, "{wrong} runs ended wrongly");
     Ok(())
 }
 
 /// Says how many runs ended wrongly.
-fn sweep(name: &str, program: &Path) -> Result<usize> {
+fn sweep(name: &str, program: &Path, is_quick: bool) -> Result<usize> {
     let (start, plain) = (Instant::now(), Run::of(program, "list")?);
     ensure!(plain.is_clean(), "{name} fails by itself:\n{}", plain.stderr);
     // A site with none of our functions on its stack is the example's own use of the driver.
     let sites: Vec<_> = plain.sites()?.into_iter().filter(|site| !site.stack.is_empty()).collect();
     ensure!(!sites.is_empty(), "{name} has no symbols, or was built without the `_fault-sweep` feature");
     let calls: u64 = sites.iter().map(|site| site.calls).sum();
-    let chosen = sites.iter().flat_map(|site| choose(site, calls).into_iter().map(move |call| (site, call)));
+    let chosen =
+        sites.iter().flat_map(|site| choose(site, is_quick).into_iter().map(move |call| (site, call)));
     let (queue, tally) = (Mutex::new(chosen), Mutex::new(BTreeMap::new()));
     let next = || queue.lock().expect("no holder panics").next();
     let work = || {
         while let Some((site, call)) = next() {
-            let order = format!("{}:{call}", site.id);
+            let order = format!("{}:{}:{call}", site.entry, site.id);
             let run = Run::of(program, &order)?;
             let ending = judge(site, &run).unwrap_or_else(|problem| {
                 let Site { entry, stack, .. } = site;
@@ -77,8 +81,8 @@ fn sweep(name: &str, program: &Path) -> Result<usize> {
     Ok(tally.get(&Ending::Wrong).copied().unwrap_or(0))
 }
 
-/// Which of a site's calls to fail, in an example that makes `total`.
-fn choose(site: &Site, total: u64) -> Vec<u64> {
-    let is_chosen = |&call: &u64| total <= FEW_CALLS || call == 0 || call == site.calls / 2;
+/// Which of a site's calls to fail.
+fn choose(site: &Site, is_quick: bool) -> Vec<u64> {
+    let is_chosen = |&call: &u64| !is_quick || call == 0 || call == site.calls / 2;
     (0..site.calls).filter(is_chosen).collect()
 }

@@ -64,6 +64,7 @@ impl Streams {
             return Ok(());
         }
         self.gate.stop(|| {
+            let _once_for_all = self.context.enter()?;
             while self.spare.lock().len() < least + BATCH.min(least) {
                 let timeline = Timeline::new(&self.context)?;
                 self.spare.lock().push_front(timeline);
@@ -105,8 +106,18 @@ impl Streams {
         }
     }
 
-    /// Lets go of the spare ones. The caller has stopped at the gate.
+    /// Lets go of the spare ones. The caller has stopped at the gate, or the device is gone.
     pub(crate) fn clear(&self) {
-        drop(std::mem::take(&mut *self.spare.lock()));
+        let spare = std::mem::take(&mut *self.spare.lock());
+        let _once_for_all = self.context.enter();
+        drop(spare);
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        if self.context.is_usable() {
+            self.clear();
+        }
     }
 }
