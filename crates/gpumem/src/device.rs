@@ -42,8 +42,11 @@ impl OpenOptions {
     /// Sets how many more streams you are sure to get while a [spawned](crate::Kernel::spawn) kernel runs. The
     /// default is 64, and the most is 10,000.
     ///
-    /// The driver can wait for every kernel when it makes a stream, so gpumem makes them ahead. Each takes about
-    /// 0.55 MiB of the card. A spawned kernel uses one too, and so does each thread that is copying to or from the host.
+    /// The driver can wait for every kernel when it makes a stream, so gpumem makes them ahead, and keeps them
+    /// until the device is closed. Each takes about half a MiB of the card.
+    ///
+    /// Your streams and spawned kernels each use one until they are dropped and idle. Copies to and from the host
+    /// keep one for each thread that makes them and up to a dozen more, but share when none is left.
     pub fn spare_streams(mut self, count: usize) -> Self {
         self.spare_streams = Some(count);
         self

@@ -35,11 +35,11 @@
 //! | `half` | `f16` and `bf16` as elements |
 //! | `ndarray` | `as_ndarray` on host views |
 //!
-//! Each stays with the version of its crate that it has now: cudarc 0.19, half 2 and ndarray 0.17.
+//! They work with cudarc 0.19, half 2 and ndarray 0.17, and will stay with those.
 //!
 //! # What is API
 //!
-//! What these pages show, `gpumem.cuh` outside `detail`, and the documented variables. Hidden items, what
+//! What these pages show, `gpumem.cuh` outside `detail`, and the documented environment variables. Hidden items, what
 //! sealed traits inherit, features that begin with `_`, the text of messages,
 //! and the crates beneath this one apart from
 //! `gpumem_kernels::include_dir` may change in any release.
@@ -49,8 +49,9 @@
 //! Beyond the errors that it lists, any call may fail with [`ErrorKind::Driver`], with
 //! [`ErrorKind::Fault`] once a kernel has faulted, with [`ErrorKind::WrongDevice`] if its arguments
 //! belong to different devices, with [`ErrorKind::Locked`] if a host view or a loan is in its way, and with
-//! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Bad input is refused
-//! before any driver call, and changes no data.
+//! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Beside one, whatever
+//! needs a stream of its own may fail with [`ErrorKind::NoSpareStream`]: a spawn, a service, a pipeline, or a copy
+//! between devices. Bad input is refused before any driver call, and changes no data.
 
 #![warn(clippy::missing_errors_doc)]
 

@@ -45,7 +45,7 @@ impl Transfers {
         Ok(Self {
             context: context.clone(),
             heap: heap.clone(),
-            side_streams: SideStreams::new(heap),
+            side_streams: SideStreams::new(heap)?,
             peeks: Peeks::new(heap)?,
             builtins,
         })

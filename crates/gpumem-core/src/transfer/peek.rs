@@ -26,7 +26,7 @@ pub(super) struct Peeks {
 impl Peeks {
     pub(super) fn new(heap: &Arc<Heap>) -> Result<Self> {
         let express = Mutex::new((heap.lasting_timeline()?, heap.staging(EXPRESS_BYTES)?));
-        Ok(Self { express, streams: SideStreams::new(heap) })
+        Ok(Self { express, streams: SideStreams::new(heap)? })
     }
 }
 

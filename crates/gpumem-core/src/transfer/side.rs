@@ -7,7 +7,7 @@ use gpumem_sys::CUstream;
 use parking_lot::Mutex;
 
 use crate::context::{Current, cuda, insist};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::memory::Heap;
 use crate::order::{Access, Timeline, submit};
 use crate::wait::Patience;
@@ -19,11 +19,14 @@ const MOST_BUSY: usize = 4;
 pub(super) struct SideStreams {
     heap: Arc<Heap>,
     free: Mutex<Vec<Arc<Timeline>>>,
+    /// Also shared by all who can get no other, so that a copy never fails for want of a stream.
+    first: Arc<Timeline>,
 }
 
-/// A side stream that only its holder submits to.
+/// A side stream that has only short copies, and usually only its holder's.
 pub(super) struct Lease<'a> {
-    home: &'a SideStreams,
+    /// `None` if it is shared.
+    home: Option<&'a SideStreams>,
     timeline: Arc<Timeline>,
 }
 
@@ -55,8 +58,9 @@ impl Drop for Untracked<'_> {
 }
 
 impl SideStreams {
-    pub(super) fn new(heap: &Arc<Heap>) -> Self {
-        Self { heap: heap.clone(), free: Mutex::default() }
+    pub(super) fn new(heap: &Arc<Heap>) -> Result<Self> {
+        let first = heap.lasting_timeline()?;
+        Ok(Self { heap: heap.clone(), free: Mutex::new(vec![first.clone()]), first })
     }
 
     /// Lends a stream for copies of a locked range, and returns only when they are
@@ -74,8 +78,14 @@ impl SideStreams {
         let mut busy = Vec::new();
         loop {
             let free = self.free.lock().pop();
-            let timeline = free.map_or_else(|| self.heap.lasting_timeline(), Ok)?;
-            let lease = Lease { home: self, timeline };
+            let lease = match free.map_or_else(|| self.heap.lasting_timeline(), Ok) {
+                Err(error) if matches!(error.kind(), ErrorKind::NoSpareStream { .. }) => {
+                    return Ok(busy
+                        .pop()
+                        .unwrap_or_else(|| Lease { home: None, timeline: self.first.clone() }));
+                }
+                timeline => Lease { home: Some(self), timeline: timeline? },
+            };
             if busy.len() + 1 == MOST_BUSY || lease.wait_for_all(Patience::Poll).is_ok() {
                 return Ok(lease);
             }
@@ -84,7 +94,7 @@ impl SideStreams {
     }
 }
 
-/// Has the driver make one copy on a stream that only the caller uses, and waits. The copy is over before
+/// Has the driver make one copy on a side stream, and waits. The copy is over before
 /// anybody can learn of it, so it needs no number, and it may block without holding a tracker.
 pub(super) fn copy_now(
     side: &Timeline,
@@ -110,6 +120,8 @@ impl Deref for Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.home.free.lock().push(self.timeline.clone());
+        if let Some(home) = self.home {
+            home.free.lock().push(self.timeline.clone());
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What kernels have built with `malloc` or `new`, which the driver refuses to copy.
 //!
-//! gpumem's own kernels gather it into ordinary memory. A kernel that can change one line is thousands of
-//! times quicker with an [`Arena`](crate::collect::Arena).
+//! gpumem's own kernels gather it into ordinary memory. If you can change the kernel's allocations, an
+//! [`Arena`](crate::collect::Arena) is far quicker.
 //!
 //! | The kernel leaves | Call | And get |
 //! |---|---|---|

@@ -16,7 +16,8 @@ impl<T: Element, K: Kind> Array<T, K> {
     ///
     /// After the array is dropped and its last use has finished, a thread of gpumem's drops `owner`, with the
     /// context current. That is
-    /// put off while a [spawned](crate::Kernel::spawn) kernel runs, since a free would wait for it.
+    /// put off while a [spawned](crate::Kernel::spawn) kernel runs, since a free would wait for it. Until then
+    /// `stream` is kept too, so wrap many arrays with one stream and not each with its own.
     ///
     /// # Errors
     /// [`WrongMemory`](ErrorKind::WrongMemory) for a pointer of another kind, such as an ordinary host one,

@@ -90,7 +90,9 @@ impl Timeline {
     /// # Safety
     /// It owns the stream, and nobody submits to it any more.
     pub(super) unsafe fn successor(&self) -> Result<Option<Arc<Self>>> {
-        let is_idle = self.observe_stream(&self.queue.lock(), &self.context.enter()?)?;
+        // Whoever has the queue may be waiting for room in the stream.
+        let Some(queue) = self.queue.try_lock() else { return Ok(None) };
+        let is_idle = self.observe_stream(&queue, &self.context.enter()?)?;
         Ok(is_idle.then(|| {
             self.owns_stream.store(false, Ordering::Relaxed);
             Self::over(&self.context, self.raw, false)

@@ -81,6 +81,25 @@ fn streams_are_made_until_none_is_spare_and_dropped_ones_are_used_again() -> Res
 }
 
 #[test]
+fn copies_go_on_when_no_stream_is_spare() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::new()?;
+    let (values, mut small) = (random::<u8>(9 * MIB), DeviceArray::<u8>::zeros(a, 8)?);
+    beside_a_waiter(rig, |_| {
+        let _all = all_spare_streams(rig)?;
+        let round_trip = || DeviceArray::from_slice(a, &values)?.to_vec().map(|back| assert!(back == values));
+        std::thread::scope(|scope| {
+            [scope.spawn(round_trip), scope.spawn(round_trip)].map(|t| t.join().unwrap())
+        })
+        .into_iter()
+        .collect::<Result<()>>()?;
+        let mut views = small.chunks_mut(1)?.map(ViewMut::into_host_mut).collect::<Result<Vec<_>>>()?;
+        views.iter_mut().for_each(|view| view[0] = 5);
+        drop(views);
+        small.to_vec().map(|all| assert_eq!(all, [5; 8]))
+    })
+}
+
+#[test]
 fn more_spare_streams_can_be_asked_for() -> Result<()> {
     let rig = &Rig::new()?;
     fails!(rig.open_with(OpenOptions::default().spare_streams(usize::MAX)), ErrorKind::InvalidInput { .. });
@@ -100,7 +119,10 @@ fn a_new_stream_does_not_inherit_a_dropped_ones_work() -> Result<()> {
     let (gate, ones) = (rig.hold(&dropped)?, MappedArray::<u32>::ones(&dropped, 1)?);
     let handle = dropped.as_raw();
     drop(dropped);
-    assert_ne!(gpu.stream()?.as_raw(), handle);
+    // Enough that every spare one has its turn.
+    for _ in 0..500 {
+        assert_ne!(gpu.stream()?.as_raw(), handle);
+    }
     fails!(ones.try_host(), ErrorKind::NotReady);
     gate.open()?;
     assert_eq!(*ones.host()?, [1]);
