@@ -71,7 +71,7 @@ impl Device {
         // SAFETY: the call has no requirements.
         gate.stop(|| context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) }))?;
         heap.finish_releases();
-        gate.stop(|| Ok(heap.streams.clear()))?;
+        heap.streams.destroy_spare()?;
         self.trim()?;
         context.watcher.finish_round();
         let Some(registry) = self.0.registry.upgrade() else { return Ok(()) };

@@ -127,19 +127,20 @@ impl Streams {
         }
     }
 
-    /// Lets go of the spare ones. The caller has stopped at the gate, or the device is gone.
-    pub(crate) fn clear(&self) {
-        let (spare, given_back) =
-            (std::mem::take(&mut *self.spare.lock()), std::mem::take(&mut *self.given_back.lock()));
-        let _once_for_all = self.context.enter();
+    /// Lets go of the spare ones, and with them of the context.
+    pub(crate) fn destroy_spare(&self) -> Result<()> {
+        self.gate.stop(|| self.context.enter().map(|_once_for_all| self.clear()))
+    }
+
+    fn clear(&self) {
+        let spare = std::mem::take(&mut *self.spare.lock());
+        let given_back = std::mem::take(&mut *self.given_back.lock());
         drop((spare, given_back));
     }
 }
 
 impl Drop for Streams {
     fn drop(&mut self) {
-        if self.context.is_usable() {
-            self.clear();
-        }
+        _ = self.context.enter().map(|_once_for_all| self.clear());
     }
 }
