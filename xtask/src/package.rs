@@ -6,8 +6,8 @@ use xshell::{Shell, cmd};
 const PUBLISHED: &[&str] = &["gpumem-sys", "gpumem-kernels", "gpumem-sim", "gpumem-core", "gpumem"];
 
 pub fn run(shell: &Shell) -> Result<()> {
-    // Cargo would trust an earlier package of the same version, so everything goes in a new folder.
-    let scratch = shell.create_temp_dir()?;
+    // Cargo would trust an earlier package of the same version and path, so the folder has a random name.
+    let scratch = tempfile::tempdir()?;
     let (checkout, outside) = (shell.current_dir().canonicalize()?, scratch.path());
     let _target = shell.push_env("CARGO_TARGET_DIR", outside.join("target"));
     let selection = PUBLISHED.iter().flat_map(|name| ["--package", name]);
