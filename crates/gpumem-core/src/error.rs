@@ -145,7 +145,7 @@ pub enum ErrorKind {
     Busy { kernel: String },
     /// No spare stream is idle, and making one could wait for this kernel, which may be waiting for the host.
     #[error(
-        "no spare stream is idle, and making one could wait for `{kernel}`; reuse your streams, or open the device with more `spare_streams`"
+        "no spare stream is idle, and making one could wait for `{kernel}`; reuse your streams, or call `set_spare_streams` before the spawn"
     )]
     #[non_exhaustive]
     NoSpareStream { kernel: String },

@@ -28,7 +28,6 @@ pub struct Device(pub(crate) gpumem_core::Device);
 #[must_use]
 pub struct OpenOptions {
     heap_size: Option<usize>,
-    spare_streams: Option<usize>,
 }
 
 impl OpenOptions {
@@ -39,24 +38,9 @@ impl OpenOptions {
         self
     }
 
-    /// Sets how many more streams you are sure to get while a [spawned](crate::Kernel::spawn) kernel runs. The
-    /// default is 64, and the most is 10,000.
-    ///
-    /// The driver can wait for every kernel when it makes a stream, so gpumem makes them ahead, and keeps them
-    /// until the device is closed. Each takes about half a MiB of the card.
-    ///
-    /// Your streams and spawned kernels each use one until they are dropped and idle. Copies to and from the host
-    /// keep one for each thread that makes them and up to a dozen more, but share when none is left.
-    pub fn spare_streams(mut self, count: usize) -> Self {
-        self.spare_streams = Some(count);
-        self
-    }
-
     pub(crate) fn open(self, driver: &Driver, ordinal: usize) -> Result<Device> {
         let device = driver.open(ordinal)?;
-        self.heap_size.map_or(Ok(()), |bytes| device.reserve_heap(bytes))?;
-        self.spare_streams.map_or(Ok(()), |count| device.keep_spare_streams(count))?;
-        Ok(Device(device))
+        self.heap_size.map_or(Ok(()), |bytes| device.reserve_heap(bytes)).map(|()| Device(device))
     }
 }
 
@@ -77,8 +61,7 @@ impl Device {
     /// Like [`open`](Self::open), with options. They also apply to a card that is open already.
     ///
     /// # Errors
-    /// [`HeapInUse`](crate::ErrorKind::HeapInUse), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) and
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) too.
+    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) too.
     pub fn open_with(ordinal: usize, options: OpenOptions) -> Result<Self> {
         driver::chosen().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
     }
@@ -153,6 +136,22 @@ impl Device {
     /// the cache over its budget frees blocks, and that may wait for every kernel on the card.
     pub fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
         self.0.set_cache_budget(kind, bytes);
+    }
+
+    /// Sets how many more streams you are sure to get while a [spawned](crate::Kernel::spawn) kernel runs. The
+    /// default is 64.
+    ///
+    /// The driver can wait for every kernel when it makes a stream, so gpumem makes them ahead, and keeps them
+    /// until the device is closed. Each takes about half a MiB of the card.
+    ///
+    /// Your streams and spawned kernels each use one until they are dropped and idle. Copies to and from the host
+    /// keep one for each thread that makes them and up to a dozen more, but share when none is left.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) above 10,000, [`OutOfMemory`](crate::ErrorKind::OutOfMemory), or
+    /// [`Busy`](crate::ErrorKind::Busy) if such a kernel is running and there are too few.
+    pub fn set_spare_streams(&self, count: usize) -> Result<()> {
+        self.0.keep_spare_streams(count).doing("making spare streams")
     }
 
     /// Lets a [`Service`](crate::Service) start on a card with a

@@ -33,7 +33,7 @@ pub struct Timestamp(gpumem_core::Timestamp);
 impl Device {
     /// Makes a new stream.
     ///
-    /// It takes one of the device's [spare streams](crate::OpenOptions::spare_streams). When those run low this
+    /// It takes one of the device's [spare streams](Self::set_spare_streams). When those run low this
     /// makes more, which may wait for every kernel on the card, but never for a [spawned](crate::Kernel::spawn) one.
     ///
     /// # Errors

@@ -71,7 +71,9 @@ impl Graph {
         let number = submit(timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuGraphUpload(executable, stream))
         })?;
-        timeline.wait_for(number, Patience::Forever)
+        timeline.wait_for(number, Patience::Forever)?;
+        // A replay follows these anyway, but compute-sanitizer does not see that its branches do.
+        device.heap.wait_for_allocations()
     }
 
     /// Enqueues it behind all that conflicts with any of its steps.

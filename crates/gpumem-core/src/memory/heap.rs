@@ -17,6 +17,7 @@ use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Claim, Gate, Mode, OpenTimeline, Streams, Timeline, WHOLE, submit};
+use crate::wait::Patience;
 
 const MIB: usize = 1 << 20;
 
@@ -145,6 +146,11 @@ impl Heap {
     /// Waits until the owners of dropped foreign memory have been dropped too.
     pub(crate) fn finish_releases(&self) {
         self.reaper.finish();
+    }
+
+    /// Waits until every allocation so far has happened, which takes no kernel.
+    pub(crate) fn wait_for_allocations(&self) -> Result<()> {
+        self.device.source.wait_for_allocations(Patience::Forever)
     }
 
     /// Lets another card reach the memory from our pool.

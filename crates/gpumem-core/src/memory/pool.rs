@@ -191,7 +191,8 @@ impl State {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.context.clean_up_list(|| {
-            self.source.notice_allocations();
+            // Once a free is queued behind them, a poll would find an unused block still busy with its allocation.
+            _ = self.source.wait_for_allocations(Patience::Poll);
             self.evict(0, Patience::Poll)
         });
     }

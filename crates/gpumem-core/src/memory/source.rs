@@ -117,12 +117,9 @@ impl Source {
         unsafe { cuda!(current, cuMemPoolSetAccess(pool.raw, &access, 1)) }
     }
 
-    /// Learns, without waiting, whether every allocation so far has happened. Once a free is queued
-    /// behind them, a poll would find a block that was never used still busy with its allocation.
-    pub(super) fn notice_allocations(&self) {
-        if let Self::Pooled(pool) = self {
-            _ = pool.timeline.wait_for_all(Patience::Poll);
-        }
+    pub(super) fn wait_for_allocations(&self, patience: Patience) -> Result<()> {
+        let Self::Pooled(pool) = self else { return Ok(()) };
+        pool.timeline.wait_for_all(patience)
     }
 
     /// The bytes that the driver keeps for us beyond our blocks.

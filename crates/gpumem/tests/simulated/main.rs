@@ -13,6 +13,7 @@ mod parsers;
 mod pipeline;
 mod profiles;
 mod soundness;
+mod spare_streams;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]
 #[path = "../device/support/mod.rs"]
 mod support;

@@ -147,24 +147,3 @@ fn a_kernel_can_print_while_the_host_holds_stdout() {
         a.synchronize().and_then(|()| a.is_idle()).map(|is_idle| assert!(is_idle))
     });
 }
-
-#[test]
-fn spare_streams_that_would_fill_the_card_are_refused() -> Result<()> {
-    let rig = Rig::simulated(Profile::default().memory(100 * MIB))?;
-    fails!(rig.open_with(OpenOptions::default().spare_streams(1000)), ErrorKind::OutOfMemory { .. });
-    Ok(())
-}
-
-#[test]
-fn dropped_streams_count_as_spare_only_once_they_are_idle() -> Result<()> {
-    let simulator = sim::Simulator::new(Profile::default());
-    let gpu = simulator.open_with(0, OpenOptions::default().spare_streams(2))?;
-    let makes_more = |count, are_held: bool| {
-        let one = |_| gpu.stream().and_then(|stream| are_held.then(|| simulator.hold(&stream)).transpose());
-        let (holds, calls) = simulator.calls_during(|| (0..count).map(one).collect::<Result<Vec<_>>>());
-        holds.map(|_| calls.contains(&"cuStreamCreate"))
-    };
-    assert!(!makes_more(20, false)?);
-    assert!(makes_more(3, true)?);
-    Ok(())
-}

@@ -102,31 +102,14 @@ fn copies_go_on_when_no_stream_is_spare() -> Result<()> {
 #[test]
 fn more_spare_streams_can_be_asked_for() -> Result<()> {
     let rig = &Rig::new()?;
-    fails!(rig.open_with(OpenOptions::default().spare_streams(usize::MAX)), ErrorKind::InvalidInput { .. });
-    rig.open_with(OpenOptions::default().spare_streams(300))?;
+    fails!(rig.gpu.set_spare_streams(usize::MAX), ErrorKind::InvalidInput { .. });
+    rig.gpu.set_spare_streams(300)?;
     let outcome = beside_a_waiter(rig, |_| {
-        fails!(rig.open_with(OpenOptions::default().spare_streams(1000)), ErrorKind::Busy { .. });
+        fails!(rig.gpu.set_spare_streams(1000), ErrorKind::Busy { .. });
         all_spare_streams(rig).map(|streams| assert!(streams.len() >= 300, "{}", streams.len()))
     });
     // A card is shared with later tests.
-    rig.open_with(OpenOptions::default().spare_streams(64)).and(outcome)
-}
-
-#[test]
-fn a_new_stream_does_not_inherit_a_dropped_ones_work() -> Result<()> {
-    let rig @ Rig { gpu, .. } = &Rig::new()?;
-    let dropped = gpu.stream()?;
-    let (gate, ones) = (rig.hold(&dropped)?, MappedArray::<u32>::ones(&dropped, 1)?);
-    let handle = dropped.as_raw();
-    drop(dropped);
-    // Enough that every spare one has its turn.
-    for _ in 0..500 {
-        assert_ne!(gpu.stream()?.as_raw(), handle);
-    }
-    fails!(ones.try_host(), ErrorKind::NotReady);
-    gate.open()?;
-    assert_eq!(*ones.host()?, [1]);
-    Ok(())
+    rig.gpu.set_spare_streams(64).and(outcome)
 }
 
 #[test]
