@@ -66,6 +66,8 @@ fn an_upload_whose_wait_fails_twice_has_finished_with_its_slice() -> Result<()> 
     const WAIT: &str = "cuStreamSynchronize";
     let rig @ Rig { a, .. } = &Rig::simulated(Profile::default())?;
     let (simulator, mut x) = (rig.simulator(), DeviceArray::<u32>::from_slice(a, &[0; 4])?);
+    // An upload to an array that is still in use is queued, and has no wait.
+    a.synchronize()?;
     let mut upload = || simulator.calls_during(|| x.copy_from_slice(a, &[1; 4]));
     upload().0?;
     let first = upload().1.iter().position(|&call| call == WAIT).unwrap();
