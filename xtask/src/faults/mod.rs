@@ -26,8 +26,8 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let mut selection = vec!["--package", "gpumem"];
-    selection.extend(options.examples.iter().flat_map(|name| ["--example", name]));
+    // Naming the package would change its dependencies' features, and rebuild what `cargo test` has built.
+    let mut selection: Vec<_> = options.examples.iter().flat_map(|name| ["--example", name]).collect();
     selection.extend(options.examples.is_empty().then_some("--examples"));
     let mut examples = bundle::build_in(shell, if options.quick { "dev" } else { "sweep" }, &selection)?;
     examples.retain(|program| program.name != bundle::NEEDS_A_CARD);
