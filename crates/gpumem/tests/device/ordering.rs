@@ -78,7 +78,7 @@ fn a_range_waits_for_all_that_it_overlaps<K: Kind>() -> Result<()> {
 
 #[test]
 fn a_large_upload_is_whole_for_another_stream() -> Result<()> {
-    let Rig { a, b, module, .. } = &Rig::new()?;
+    let Rig { a, b, module, .. } = &Rig::patient()?;
     // SAFETY: it has this signature, and checks every index.
     let checksum = unsafe { module.kernel::<(In<u32>, InOut<u32>)>("checksum") }?;
     let data = random::<u32>(4 * MIB);

@@ -34,17 +34,24 @@ impl Rig {
     /// Has a device to itself, with empty caches: the card under `GPUMEM_DRIVER=cuda`, and otherwise
     /// a simulator, which must have caught nothing by the time this is dropped.
     pub fn new() -> Result<Self> {
+        Self::card_or(Profile::default())
+    }
+
+    /// The same for a kernel that only reads for seconds, which a busy host's simulator takes for a deadlock.
+    pub fn patient() -> Result<Self> {
+        Self::card_or(Profile::default().deadlock_after(Duration::from_secs(120)))
+    }
+
+    fn card_or(profile: Profile) -> Result<Self> {
         static CARD: Mutex<()> = Mutex::new(());
         if env::var_os("GPUMEM_DRIVER").is_some_and(|driver| driver == "cuda") {
             let _card = Some(CARD.lock().unwrap_or_else(PoisonError::into_inner));
             return Self::on(Device::open(0)?, Machine { simulator: None, may_leak: false.into(), _card });
         }
-        let least =
-            Profile::default().memory_pools(false).concurrent_managed_access(false).driver_version(12, 0);
         Self::simulated(if env::var_os("GPUMEM_TEST_LEAST_DEVICE").is_some() {
-            least
+            profile.memory_pools(false).concurrent_managed_access(false).driver_version(12, 0)
         } else {
-            Profile::default()
+            profile
         })
     }
 
