@@ -72,7 +72,7 @@ impl<T: Element> AppendBuffer<T> {
     }
 
     /// Clears it and calls `fill`, which launches the kernels, and waits for them. After an overflow it
-    /// grows and does all that again, so `fill` must itself empty any other output that they add to.
+    /// grows and does all that again, so `fill` must be repeatable, and empty any other output itself.
     ///
     /// # Errors
     /// Those of `fill` and of [allocating](crate::Array::unfilled), and [`Overflow`](crate::ErrorKind::Overflow)
