@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::memory::{Allocation, MemoryKind, Region};
 use crate::order::Mode;
 use crate::transfer::HostBytes;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Owned memory of any kind. Dropping it retires the memory, and never waits.
 ///
@@ -60,8 +60,8 @@ impl Buffer {
     }
 
     /// Waits for the operations that conflict with `mode`, and locks the range for the host.
-    pub fn host_view(&self, range: Range<usize>, mode: Mode, patience: Patience) -> Result<HostBytes<'_>> {
-        self.device.0.transfers.host_view(self.region().part(range), mode, patience)
+    pub fn host_view(&self, range: Range<usize>, mode: Mode, deadline: Deadline) -> Result<HostBytes<'_>> {
+        self.device.0.transfers.host_view(self.region().part(range), mode, deadline)
     }
 
     /// The same as a future.
@@ -96,8 +96,14 @@ impl Buffer {
     }
 
     /// Makes peeks and pokes wait for the operations so far.
+    pub fn end_initialization(&mut self) {
+        self.allocation.end_initialization();
+    }
+
+    /// The earlier name of [`Self::end_initialization`].
+    #[deprecated(note = "renamed to `end_initialization`")]
     pub fn end_birth(&mut self) {
-        self.allocation.end_birth();
+        self.end_initialization();
     }
 
     /// Like [`Self::download`], into new memory, all of which is initialised on success.

@@ -13,7 +13,7 @@ use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, LiveAllocation, MemoryKind, MemoryStats};
 use crate::order::{Gate, Timeline};
 use crate::transfer::Transfers;
-use crate::wait::{Alarm, Patience};
+use crate::wait::{Alarm, Deadline};
 
 /// A shared handle to one context, with its memory and its built-in kernels.
 #[derive(Clone)]
@@ -118,12 +118,12 @@ impl Device {
     #[inline]
     pub fn watch<T>(
         &self,
-        patience: Patience,
+        deadline: Deadline,
         has_ended: impl FnMut() -> Result<bool>,
         look: impl FnMut() -> Option<T>,
     ) -> Result<Option<T>> {
         self.check_usable()?;
-        patience.watch(self.batches_launches(), has_ended, look)
+        deadline.watch(self.batches_launches(), has_ended, look)
     }
 
     /// Whether a launch may be held back until somebody asks about its stream, as on Windows and WSL.

@@ -6,7 +6,7 @@ use crate::context::Occupancy;
 use crate::device::Device;
 use crate::error::Result;
 use crate::order::{Point, Timeline};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Whether a grid needs all its blocks on the card at once, for as long as the host likes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,8 +42,8 @@ impl Launch {
     }
 
     /// Waits for the kernel to end.
-    pub fn wait(&self, patience: Patience) -> Result<()> {
-        self.0.wait_for_all(patience)
+    pub fn wait(&self, deadline: Deadline) -> Result<()> {
+        self.0.wait_for_all(deadline)
     }
 
     /// Whether it has ended.

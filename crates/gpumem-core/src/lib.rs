@@ -41,7 +41,10 @@ pub use order::{Mode, Owner};
 pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use stream::{Stream, Timestamp};
 pub use transfer::{HostBytes, check_lengths};
-pub use wait::{Alarm, Patience, pending_if_not_ready};
+/// Deprecated: the earlier name of [`Deadline`]. A type alias would not let its variants be imported.
+#[deprecated(note = "renamed to `Deadline`")]
+pub use wait::Deadline as Patience;
+pub use wait::{Alarm, Deadline, pending_if_not_ready};
 
 /// What is in flight is recorded before anything can panic, so a caught panic leaves every handle sound.
 macro_rules! unwind_safe {

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::memory::{Allocation, Region};
 use crate::order::{Mode, Timeline};
 use crate::transfer::HostBytes;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// The 8-byte words in a slot.
 pub const SLOT_WORDS: usize = 64;
@@ -66,7 +66,7 @@ impl Slots {
     #[cold]
     fn make(&self) -> Result<Arc<Slot>> {
         let allocation = self.device.0.heap.small_staging(SLOT_WORDS * 8)?;
-        HostBytes::in_place(allocation.region(), Mode::Write, Patience::Forever)?.get_mut().fill(0);
+        HostBytes::in_place(allocation.region(), Mode::Write, Deadline::Forever)?.get_mut().fill(0);
         let (is_sealed, awaited_since, last_due) = Default::default();
         Ok(Arc::new(Slot {
             allocation,

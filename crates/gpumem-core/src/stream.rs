@@ -13,7 +13,7 @@ use crate::memory::{Location, MemoryKind, Region};
 use crate::order::{Event, OpenTimeline, Owner, Point, Timeline, submit};
 use crate::slot::{Slot, SlotLease, Slots};
 use crate::transfer::Backlog;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// A queue of operations. Each also waits for the conflicting ones on other streams.
 pub struct Stream {
@@ -119,8 +119,8 @@ impl Stream {
     }
 
     /// Waits for every operation so far.
-    pub fn wait(&self, patience: Patience) -> Result<()> {
-        self.open.timeline.wait_for_all(patience)
+    pub fn wait(&self, deadline: Deadline) -> Result<()> {
+        self.open.timeline.wait_for_all(deadline)
     }
 
     /// Waits for the operations that there are now, as a future.
@@ -187,7 +187,7 @@ impl Timestamp {
         self.1.check_same(&earlier.1)?;
         let (current, since) = (context.enter()?, Instant::now());
         for moment in [earlier, self] {
-            Patience::Forever.wait(|| {
+            Deadline::Forever.wait(|| {
                 Ok(moment.0.has_happened(&current)?
                     || context.occupants.check_progress(since).map(|()| false)?)
             })?;

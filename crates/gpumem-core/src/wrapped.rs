@@ -18,7 +18,7 @@ impl Buffer {
         let device = stream.device().clone();
         // SAFETY: the caller's promise.
         let mut allocation = unsafe { device.0.heap.wrap(&stream.open, kind, address, bytes) }?;
-        allocation.end_birth();
+        allocation.end_initialization();
         Ok(Self { allocation, device })
     }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use gpumem_core::{
-    Alarm, Argument, Doing, ErrorKind, Mode, Patience, Result, SLOT_WORDS, Slot, SlotLease,
+    Alarm, Argument, Deadline, Doing, ErrorKind, Mode, Result, SLOT_WORDS, Slot, SlotLease,
     pending_if_not_ready,
 };
 
@@ -96,7 +96,7 @@ impl<T: Element> Reply<T> {
     /// [`ErrorKind::Fault`] if a kernel faulted.
     #[inline]
     pub fn wait(&self) -> Result<T> {
-        self.wait_within(Patience::Forever)
+        self.wait_within(Deadline::Forever)
     }
 
     /// Like [`wait`](Self::wait), but does not wait.
@@ -104,7 +104,7 @@ impl<T: Element> Reply<T> {
     /// # Errors
     /// [`ErrorKind::NotReady`] too, if the value is not there yet.
     pub fn try_wait(&self) -> Result<T> {
-        self.wait_within(Patience::Poll)
+        self.wait_within(Deadline::Poll)
     }
 
     /// Like [`wait`](Self::wait), but waits for at most `timeout`.
@@ -112,7 +112,7 @@ impl<T: Element> Reply<T> {
     /// # Errors
     /// [`ErrorKind::TimedOut`] too.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<T> {
-        self.wait_within(Patience::at_most(timeout))
+        self.wait_within(Deadline::at_most(timeout))
     }
 
     /// Waits until one of many replies has its value or has failed, and gives its index. That one's
@@ -125,7 +125,7 @@ impl<T: Element> Reply<T> {
     /// [`ErrorKind::InvalidInput`] if there are none, and [`ErrorKind::Fault`] if a kernel faulted.
     #[inline]
     pub fn wait_any<'a>(replies: impl IntoIterator<Item = &'a Self, IntoIter: Clone>) -> Result<usize> {
-        Self::any_within(replies.into_iter(), Patience::Forever).doing(WAITING)
+        Self::any_within(replies.into_iter(), Deadline::Forever).doing(WAITING)
     }
 
     /// Like [`wait_any`](Self::wait_any), but waits for at most `timeout`.
@@ -136,18 +136,18 @@ impl<T: Element> Reply<T> {
         replies: impl IntoIterator<Item = &'a Self, IntoIter: Clone>,
         timeout: Duration,
     ) -> Result<usize> {
-        Self::any_within(replies.into_iter(), Patience::at_most(timeout)).doing(WAITING)
+        Self::any_within(replies.into_iter(), Deadline::at_most(timeout)).doing(WAITING)
     }
 
     #[inline]
-    fn wait_within(&self, patience: Patience) -> Result<T> {
+    fn wait_within(&self, deadline: Deadline) -> Result<T> {
         let slot = self.lease.slot();
-        let found = self.lease.device().watch(patience, || slot.is_final(), || value_in(slot));
+        let found = self.lease.device().watch(deadline, || slot.is_final(), || value_in(slot));
         found.and_then(|found| found.ok_or_else(|| ErrorKind::KernelEnded.into())).doing(WAITING)
     }
 
     #[inline]
-    fn any_within<'a>(replies: impl Iterator<Item = &'a Self> + Clone, patience: Patience) -> Result<usize> {
+    fn any_within<'a>(replies: impl Iterator<Item = &'a Self> + Clone, deadline: Deadline) -> Result<usize> {
         let slots = || replies.clone().map(|reply| reply.lease.slot()).enumerate();
         let first = replies.clone().next().ok_or(ErrorKind::invalid("there is no reply to wait for"))?;
         replies.clone().try_for_each(|reply| reply.lease.device().check_usable())?;
@@ -165,7 +165,7 @@ impl<T: Element> Reply<T> {
             let arrived = slots().filter(|(_, slot)| value_in::<T>(slot).is_some());
             arrived.min_by_key(|(_, slot)| slot.taken_at())
         };
-        let Some((arrived, own)) = first.lease.device().watch(patience, has_ended, look)? else {
+        let Some((arrived, own)) = first.lease.device().watch(deadline, has_ended, look)? else {
             return Ok(ended);
         };
         let now = Instant::now();

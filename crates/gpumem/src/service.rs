@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::time::Duration;
 
-use gpumem_core::{Doing, Patience, Residency, Result, Shape, pending_if_not_ready};
+use gpumem_core::{Deadline, Doing, Residency, Result, Shape, pending_if_not_ready};
 
 use crate::array::Element;
 use crate::device::Device;
@@ -94,7 +94,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     pub fn call(&mut self, request: Q) -> Result<A> {
         let own = self.send(request)?;
         loop {
-            match self.workers.collect(Patience::Forever).doing(RECEIVING)? {
+            match self.workers.collect(Deadline::Forever).doing(RECEIVING)? {
                 (number, response) if number == own => return Ok(response),
                 other => self.answered.push_back(other),
             }
@@ -111,7 +111,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
         loop {
             match self.workers.assign(&request).doing("sending to a service")? {
                 Some(number) => return Ok(number),
-                None => self.answered.push_back(self.workers.collect(Patience::Forever).doing(RECEIVING)?),
+                None => self.answered.push_back(self.workers.collect(Deadline::Forever).doing(RECEIVING)?),
             }
         }
     }
@@ -125,7 +125,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// [`Fault`](crate::ErrorKind::Fault).
     #[inline]
     pub fn recv(&mut self) -> Result<Option<(u64, A)>> {
-        self.recv_within(Patience::Forever)
+        self.recv_within(Deadline::Forever)
     }
 
     /// Like [`recv`](Self::recv), but does not wait.
@@ -133,7 +133,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// # Errors
     /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no response yet.
     pub fn try_recv(&mut self) -> Result<Option<(u64, A)>> {
-        self.recv_within(Patience::Poll)
+        self.recv_within(Deadline::Poll)
     }
 
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
@@ -141,7 +141,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(u64, A)>> {
-        self.recv_within(Patience::at_most(timeout))
+        self.recv_within(Deadline::at_most(timeout))
     }
 
     /// Like [`recv`](Self::recv), as a future. Dropping that loses no response.
@@ -165,11 +165,11 @@ impl<Q: Element, A: Element> Service<Q, A> {
     }
 
     #[inline]
-    fn recv_within(&mut self, patience: Patience) -> Result<Option<(u64, A)>> {
+    fn recv_within(&mut self, deadline: Deadline) -> Result<Option<(u64, A)>> {
         self.workers.check_usable().doing(RECEIVING)?;
         match self.answered.pop_front() {
             None if self.workers.count_busy() > 0 => {
-                self.workers.collect(patience).map(Some).doing(RECEIVING)
+                self.workers.collect(deadline).map(Some).doing(RECEIVING)
             }
             answered => Ok(answered),
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpumem_core::{Doing, Patience, Result};
+use gpumem_core::{Deadline, Doing, Result};
 
 use crate::device::Device;
 
@@ -54,7 +54,7 @@ impl Stream {
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn synchronize(&self) -> Result<()> {
-        self.wait(Patience::Forever)
+        self.wait(Deadline::Forever)
     }
 
     /// Like [`synchronize`](Self::synchronize), but gives up after `timeout`.
@@ -62,7 +62,7 @@ impl Stream {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
-        self.wait(Patience::at_most(timeout))
+        self.wait(Deadline::at_most(timeout))
     }
 
     /// Like [`synchronize`](Self::synchronize), as a future for any executor. It does not wait for what is
@@ -91,8 +91,8 @@ impl Stream {
         self.0.timestamp().map(Timestamp).doing("recording a timestamp")
     }
 
-    fn wait(&self, patience: Patience) -> Result<()> {
-        self.0.wait(patience).doing("waiting for a stream")
+    fn wait(&self, deadline: Deadline) -> Result<()> {
+        self.0.wait(deadline).doing("waiting for a stream")
     }
 }
 

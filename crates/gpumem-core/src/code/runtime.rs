@@ -13,7 +13,7 @@ use super::shape::{Fixed, Shape};
 use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::Gate;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 #[derive(Debug)]
 pub(crate) struct Runtime {
@@ -63,7 +63,7 @@ impl Runtime {
             Arguments::with(&[Argument::value(&[0_u64; 2])], |arguments| unsafe {
                 module.kernels[0].launch(timeline, (&Shape::cover(1), &Fixed::default()), arguments)
             })?;
-            timeline.wait_for_all(Patience::Forever)
+            timeline.wait_for_all(Deadline::Forever)
         })?;
         Ok(started.get_or_init(|| Arc::new(module)))
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpumem_sys::*;
 
 use crate::error::{OutOfBounds, Result};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Whether the driver will return this result from every later call.
 pub(super) fn is_fatal(result: CUresult) -> bool {
@@ -34,7 +34,7 @@ pub(super) fn is_fatal(result: CUresult) -> bool {
 /// context that runs nothing.
 pub(crate) fn insist(wait: impl Fn() -> Result<()>) -> Result<()> {
     let is_forbidden = || wait().is_err_and(|error| error.is_driver(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
-    wait().inspect_err(|_| _ = Patience::Forever.wait(|| Ok(!is_forbidden())))
+    wait().inspect_err(|_| _ = Deadline::Forever.wait(|| Ok(!is_forbidden())))
 }
 
 /// Mapped memory that `gpumem/bounds.cuh` writes.

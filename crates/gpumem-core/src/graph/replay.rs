@@ -17,7 +17,7 @@ use crate::launch::Launch;
 use crate::module::Module;
 use crate::order::{Claim, Mode, Timeline, Tracker, WHOLE, submit};
 use crate::stream::Stream;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Recorded work, with all that it needs. Dropping it only retires the driver's objects.
 #[derive(Debug)]
@@ -71,7 +71,7 @@ impl Graph {
         let number = submit(timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuGraphUpload(executable, stream))
         })?;
-        timeline.wait_for(number, Patience::Forever)?;
+        timeline.wait_for(number, Deadline::Forever)?;
         // A replay follows these anyway, but compute-sanitizer does not see that its branches do.
         device.heap.wait_for_allocations()
     }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::order::{
     Access, Claim, HostLock, Mode, OpenTimeline, Owner, Reservation, Timeline, Tracker, WHOLE,
 };
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -101,8 +101,8 @@ impl Allocation {
         matches!(self.home, Home::Elsewhere { is_constant: true, .. })
     }
 
-    pub(crate) fn end_birth(&mut self) {
-        self.block.tracker.end_birth();
+    pub(crate) fn end_initialization(&mut self) {
+        self.block.tracker.end_initialization();
     }
 
     /// Whether that stream could use it with no wait, as far as is known without the driver.
@@ -216,8 +216,8 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(crate) fn lock(self, mode: Mode, patience: Patience) -> Result<HostLock<'a>> {
-        self.tracker().lock(self.claim(mode), patience)
+    pub(crate) fn lock(self, mode: Mode, deadline: Deadline) -> Result<HostLock<'a>> {
+        self.tracker().lock(self.claim(mode), deadline)
     }
 
     pub(crate) fn reserve(self, mode: Mode) -> Result<Reservation> {

@@ -17,7 +17,7 @@ use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Claim, Gate, Mode, OpenTimeline, Streams, Timeline, WHOLE, submit};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 const MIB: usize = 1 << 20;
 
@@ -150,7 +150,7 @@ impl Heap {
 
     /// Waits until every allocation so far has happened, which takes no kernel.
     pub(crate) fn wait_for_allocations(&self) -> Result<()> {
-        self.device.source.wait_for_allocations(Patience::Forever)
+        self.device.source.wait_for_allocations(Deadline::Forever)
     }
 
     /// Lets another card reach the memory from our pool.

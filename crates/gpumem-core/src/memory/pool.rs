@@ -10,7 +10,7 @@ use super::source::Source;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Gate, Timeline};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// How many old blocks a miss asks the driver about before it settles for a new one.
 const POLLS_PER_MISS: usize = 2;
@@ -110,7 +110,7 @@ impl Pool {
 
     /// A cached block that the driver says has become idle.
     pub(super) fn take_finished(&self, size: usize) -> Option<Box<Block>> {
-        (0..POLLS_PER_MISS).find_map(|_| self.take_oldest(size, Patience::Poll).ok()?)
+        (0..POLLS_PER_MISS).find_map(|_| self.take_oldest(size, Deadline::Poll).ok()?)
     }
 
     /// Takes back the block of a dropped allocation, with whatever is still using it.
@@ -126,29 +126,29 @@ impl Pool {
         let state = self.state.lock();
         let allowed = state.cache_budget.min(state.limit.saturating_sub(state.in_use));
         drop(state);
-        self.evict(allowed, Patience::Poll)
+        self.evict(allowed, Deadline::Poll)
     }
 
     /// Frees every cached block, waiting for those still in use.
     pub(super) fn trim(&self) -> Result<()> {
-        self.evict(0, Patience::Forever)?;
+        self.evict(0, Deadline::Forever)?;
         self.gate.stop_or_put_off(|| self.source.trim())
     }
 
-    fn evict(&self, allowed: usize, patience: Patience) -> Result<()> {
+    fn evict(&self, allowed: usize, deadline: Deadline) -> Result<()> {
         let is_over = || self.state.lock().cache.bytes() > allowed;
         if !is_over() {
             return Ok(());
         }
-        let evict = || self.evict_while(is_over, patience);
+        let evict = || self.evict_while(is_over, deadline);
         if matches!(self.source, Source::Pooled(_)) { evict() } else { self.gate.stop_or_put_off(evict) }
     }
 
-    fn evict_while(&self, is_over: impl Fn() -> bool, patience: Patience) -> Result<()> {
+    fn evict_while(&self, is_over: impl Fn() -> bool, deadline: Deadline) -> Result<()> {
         let sizes = self.state.lock().cache.sizes_to_evict();
         for size in sizes {
             while is_over() {
-                match self.take_oldest(size, patience) {
+                match self.take_oldest(size, deadline) {
                     // SAFETY: the block is ours and idle.
                     Ok(Some(block)) => unsafe { self.source.release(*block) }?,
                     Err(error) if !matches!(error.kind(), ErrorKind::NotReady | ErrorKind::Busy { .. }) => {
@@ -162,9 +162,9 @@ impl Pool {
     }
 
     /// The oldest block of a size, once it is idle. If it is not, it goes to the back of the line.
-    fn take_oldest(&self, size: usize, patience: Patience) -> Result<Option<Box<Block>>> {
+    fn take_oldest(&self, size: usize, deadline: Deadline) -> Result<Option<Box<Block>>> {
         let Some(block) = self.state.lock().cache.take_oldest(size) else { return Ok(None) };
-        if let Err(error) = block.tracker.wait(patience) {
+        if let Err(error) = block.tracker.wait(deadline) {
             self.state.lock().cache.put(block);
             return Err(error);
         }
@@ -192,8 +192,8 @@ impl Drop for Pool {
     fn drop(&mut self) {
         self.context.clean_up_list(|| {
             // Once a free is queued behind them, a poll would find an unused block still busy with its allocation.
-            _ = self.source.wait_for_allocations(Patience::Poll);
-            self.evict(0, Patience::Poll)
+            _ = self.source.wait_for_allocations(Deadline::Poll);
+            self.evict(0, Deadline::Poll)
         });
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::block::Block;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Gate, OpenTimeline, Owner};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// The stack that a thread asks for.
 const THREAD_BYTES: usize = 2 << 20;
@@ -68,7 +68,7 @@ impl Reaper {
 
     /// Waits until every retired owner has been dropped.
     pub(super) fn finish(&self) {
-        _ = Patience::Forever.wait(|| Ok(Arc::strong_count(&self.pending) == 1));
+        _ = Deadline::Forever.wait(|| Ok(Arc::strong_count(&self.pending) == 1));
     }
 }
 
@@ -81,12 +81,12 @@ fn release(gate: &Gate, Retired { foreign, block, _pending }: Retired) {
         }));
         tracker.context.clean_up(|_| Ok(_ = catch_unwind(AssertUnwindSafe(|| drop(foreign.take())))));
     };
-    let attempt = || match tracker.wait(Patience::Poll).and_then(|()| gate.stop_for_stranger(&mut let_go)) {
+    let attempt = || match tracker.wait(Deadline::Poll).and_then(|()| gate.stop_for_stranger(&mut let_go)) {
         Err(error) if matches!(error.kind(), ErrorKind::Fault { .. }) => Err(error),
         outcome => Ok(outcome.is_ok()),
     };
     // After a fault it is let go only if no healthy context can still be using it.
-    if Patience::Forever.wait(attempt).is_err() && tracker.is_used_only_by_the_dead() {
+    if Deadline::Forever.wait(attempt).is_err() && tracker.is_used_only_by_the_dead() {
         let_go();
     }
     std::mem::forget(foreign);

@@ -11,7 +11,7 @@ use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::Result;
 use crate::order::{Claim, Event, Gate, Mode, Timeline, WHOLE, submit};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 #[derive(Debug)]
 pub(super) enum Source {
@@ -53,8 +53,8 @@ impl Source {
         unsafe {
             match self {
                 Self::Pooled(pool) => {
-                    let birth = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
-                    submit(&pool.timeline, &mut [birth], |current, stream| {
+                    let initialization = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
+                    submit(&pool.timeline, &mut [initialization], |current, stream| {
                         cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
                     })?;
                 }
@@ -117,9 +117,9 @@ impl Source {
         unsafe { cuda!(current, cuMemPoolSetAccess(pool.raw, &access, 1)) }
     }
 
-    pub(super) fn wait_for_allocations(&self, patience: Patience) -> Result<()> {
+    pub(super) fn wait_for_allocations(&self, deadline: Deadline) -> Result<()> {
         let Self::Pooled(pool) = self else { return Ok(()) };
-        pool.timeline.wait_for_all(patience)
+        pool.timeline.wait_for_all(deadline)
     }
 
     /// The bytes that the driver keeps for us beyond our blocks.

@@ -10,7 +10,7 @@
 //! 2. One timeline's queue. Never two: an operation lets go of its own to ask another for an event.
 //!
 //! Any other lock in this crate is taken before these, or is never held together with them. We never
-//! wait for the GPU under either, but the driver does when a stream is full: see `Patience::lock`.
+//! wait for the GPU under either, but the driver does when a stream is full: see `Deadline::lock`.
 
 mod access;
 mod door;

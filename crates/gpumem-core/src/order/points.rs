@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::timeline::{Point, Timeline};
 use crate::error::Result;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// The latest of some operations on each timeline.
 #[derive(Debug, Default)]
@@ -19,9 +19,9 @@ impl Point {
         Ok(Self { timeline: timeline.clone(), number: timeline.mark_last()? })
     }
 
-    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
+    pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
         self.timeline.check_can_be_awaited()?;
-        self.timeline.wait_for(self.number, patience)
+        self.timeline.wait_for(self.number, deadline)
     }
 
     pub(crate) async fn wait_async(&self) -> Result<()> {
@@ -44,8 +44,8 @@ impl Points {
         }
     }
 
-    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
-        self.0.iter().try_for_each(|point| point.wait(patience))
+    pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
+        self.0.iter().try_for_each(|point| point.wait(deadline))
     }
 
     pub(crate) async fn wait_async(&self) -> Result<()> {

@@ -22,7 +22,7 @@ use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{AtomicBool, AtomicU8, Mutex};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// [`FREE`], or the holder's [`Mode`].
 type Flag = AtomicU8;
@@ -40,7 +40,7 @@ pub(crate) struct Tracker {
     quiet: AtomicBool,
     whole_lock: Flag,
     /// The allocation and the first fill, which even a peek must follow.
-    birth: Points,
+    initialization: Points,
 }
 
 #[derive(Debug, Default)]
@@ -82,7 +82,7 @@ impl Tracker {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         Self {
             id: new_id(),
-            birth: Points::default(),
+            initialization: Points::default(),
             context: context.clone(),
             label: Arc::default(),
             state: Mutex::default(),
@@ -102,8 +102,8 @@ impl Tracker {
 
     /// Waits for the operations that conflict with `claim`, then locks it for the host.
     #[inline]
-    pub(crate) fn lock(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
-        self.lock_if_quiet(&claim).map_or_else(|| self.lock_when_clear(claim, patience), Ok)
+    pub(crate) fn lock(&self, claim: Claim, deadline: Deadline) -> Result<HostLock<'_>> {
+        self.lock_if_quiet(&claim).map_or_else(|| self.lock_when_clear(claim, deadline), Ok)
     }
 
     /// The same, if it takes no mutex and no wait.
@@ -122,11 +122,11 @@ impl Tracker {
         taken.then(|| HostLock { tracker: self, own_flag: None })
     }
 
-    fn lock_when_clear(&self, claim: Claim, patience: Patience) -> Result<HostLock<'_>> {
+    fn lock_when_clear(&self, claim: Claim, deadline: Deadline) -> Result<HostLock<'_>> {
         loop {
-            match self.lock_if_clear(claim.clone(), patience)? {
+            match self.lock_if_clear(claim.clone(), deadline)? {
                 Break(lock) => return Ok(lock),
-                Continue(earlier) => earlier.wait(patience).map_err(|error| self.blame(error))?,
+                Continue(earlier) => earlier.wait(deadline).map_err(|error| self.blame(error))?,
             }
         }
     }
@@ -134,7 +134,7 @@ impl Tracker {
     /// Like [`Self::lock`], as a future.
     pub(crate) async fn lock_async(&self, claim: Claim) -> Result<HostLock<'_>> {
         loop {
-            match self.lock_if_clear(claim.clone(), Patience::Forever)? {
+            match self.lock_if_clear(claim.clone(), Deadline::Forever)? {
                 Break(lock) => return Ok(lock),
                 Continue(earlier) => earlier.wait_async().await.map_err(|error| self.blame(error))?,
             }
@@ -142,9 +142,9 @@ impl Tracker {
     }
 
     /// Gives the lock, or else the operations that are in its way.
-    fn lock_if_clear(&self, claim: Claim, patience: Patience) -> Result<ControlFlow<HostLock<'_>, Points>> {
+    fn lock_if_clear(&self, claim: Claim, deadline: Deadline) -> Result<ControlFlow<HostLock<'_>, Points>> {
         self.context.check_usable()?;
-        let mut state = patience.lock(&self.state)?;
+        let mut state = deadline.lock(&self.state)?;
         self.admit(&state, &claim, None)?;
         let mut earlier = Points::default();
         state.uses.find_conflicts(&claim, None, &mut earlier);
@@ -178,16 +178,16 @@ impl Tracker {
     }
 
     /// Waits for every operation.
-    pub(crate) fn wait(&self, patience: Patience) -> Result<()> {
+    pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
         let all = self.state.lock().uses.unfinished();
-        all.wait(patience)
+        all.wait(deadline)
     }
 
     /// The same, even for a kernel that may be waiting for the host. None of them can be repeated afterwards.
     pub(crate) fn wait_regardless(&self) -> Result<()> {
         let all = self.state.lock().uses.unfinished();
         all.0.iter().try_for_each(|point| {
-            point.timeline.wait_for(point.number, Patience::Until(Instant::now() + AGES))
+            point.timeline.wait_for(point.number, Deadline::Until(Instant::now() + AGES))
         })
     }
 
@@ -205,17 +205,17 @@ impl Tracker {
         all.have_finished(since)
     }
 
-    /// Counts the operations so far as the allocation's birth.
-    pub(crate) fn end_birth(&mut self) {
-        self.birth = self.state.get_mut().uses.unfinished();
-        if !self.birth.0.is_empty() {
+    /// Counts the operations so far as the allocation's initialization.
+    pub(crate) fn end_initialization(&mut self) {
+        self.initialization = self.state.get_mut().uses.unfinished();
+        if !self.initialization.0.is_empty() {
             // Under a new id the next operation neither repeats nor covers these, so they keep an event.
             self.id = new_id();
         }
     }
 
-    pub(crate) fn wait_for_birth(&self) -> Result<()> {
-        self.context.check_usable().and_then(|()| self.birth.wait(Patience::Forever))
+    pub(crate) fn wait_for_initialization(&self) -> Result<()> {
+        self.context.check_usable().and_then(|()| self.initialization.wait(Deadline::Forever))
     }
 
     /// Makes every later use fail.

@@ -10,7 +10,7 @@ use crate::context::cuda;
 use crate::error::Result;
 use crate::memory::{Allocation, Region};
 use crate::order::Mode;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Between these sizes the driver's own path beats ours: one thread is too few, and more cost too much.
 const DIRECT: std::ops::RangeInclusive<usize> = (512 << 10) + 1..=4 << 20;
@@ -20,11 +20,11 @@ impl Transfers {
     pub(crate) fn download(&self, from: Region, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         copy::check_lengths(from.len(), to.len())?;
         if from.host().is_some() {
-            return workers::copy(HostBytes::in_place(from, Mode::Read, Patience::Forever)?.get(), to);
+            return workers::copy(HostBytes::in_place(from, Mode::Read, Deadline::Forever)?.get(), to);
         }
         // The host does the waiting, because a copy that is queued behind a kernel holds up
         // unrelated streams' copies in the card's shared queues.
-        let _lock = from.lock(Mode::Read, Patience::Forever)?;
+        let _lock = from.lock(Mode::Read, Deadline::Forever)?;
         if DIRECT.contains(&to.len()) {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
             return copy_now(&*self.side_streams.lease()?, |current, stream| unsafe {
@@ -51,8 +51,8 @@ impl Transfers {
 
     pub(crate) fn download_to_mapped(&self, from: Region, to: Region) -> Result<()> {
         copy::check_lengths(from.len(), to.len())?;
-        let lock = from.lock(Mode::Read, Patience::Forever)?;
-        self.copy_aside(from, to, &lock)?.map_or(Ok(()), |arrival| arrival.wait(Patience::Forever))
+        let lock = from.lock(Mode::Read, Deadline::Forever)?;
+        self.copy_aside(from, to, &lock)?.map_or(Ok(()), |arrival| arrival.wait(Deadline::Forever))
     }
 
     /// Like [`Self::download`], into memory that has never been touched, where page faults cost more than the copy.
@@ -71,7 +71,7 @@ impl Transfers {
 /// Waits for a buffer, copies it to its piece, and frees it for the next.
 fn unload((buffer, piece): (Allocation, &mut [MaybeUninit<u8>])) -> Result<Allocation> {
     workers::copy_here(
-        &HostBytes::in_place(buffer.region(), Mode::Read, Patience::Forever)?.get()[..piece.len()],
+        &HostBytes::in_place(buffer.region(), Mode::Read, Deadline::Forever)?.get()[..piece.len()],
         piece,
     );
     Ok(buffer)

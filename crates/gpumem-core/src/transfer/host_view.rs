@@ -7,7 +7,7 @@ use super::{Transfers, copy, workers};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Allocation, Region};
 use crate::order::{HostLock, Mode, Point};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Bytes that the host may read, and write if it asked to, while no operation may conflict.
 #[derive(Debug)]
@@ -35,11 +35,11 @@ impl Transfers {
         &'a self,
         region: Region<'a>,
         mode: Mode,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Result<HostBytes<'a>> {
-        let lock = region.lock(mode, patience)?;
+        let lock = region.lock(mode, deadline)?;
         let (staged, arrival) = self.stage(region, &lock)?;
-        arrival.map_or(Ok(()), |arrival| arrival.wait(Patience::Forever))?;
+        arrival.map_or(Ok(()), |arrival| arrival.wait(Deadline::Forever))?;
         Ok(HostBytes::new(region, mode, staged, lock))
     }
 
@@ -91,8 +91,8 @@ impl<'a> HostBytes<'a> {
 
     /// A view of mapped or managed memory.
     #[inline]
-    pub(crate) fn in_place(region: Region<'a>, mode: Mode, patience: Patience) -> Result<Self> {
-        Ok(Self::new(region, mode, None, region.lock(mode, patience)?))
+    pub(crate) fn in_place(region: Region<'a>, mode: Mode, deadline: Deadline) -> Result<Self> {
+        Ok(Self::new(region, mode, None, region.lock(mode, deadline)?))
     }
 
     /// A view of a whole, idle allocation of mapped or managed memory. It has no way to fail, which
@@ -130,7 +130,7 @@ impl<'a> HostBytes<'a> {
     /// Ends the view, and waits until its changes are in the array.
     pub fn commit(mut self) -> Result<()> {
         match self.start_write_back()? {
-            Some(write_back) => write_back.wait(Patience::Forever),
+            Some(write_back) => write_back.wait(Deadline::Forever),
             None => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use crate::context::cuda;
 use crate::error::Result;
 use crate::memory::{Allocation, Heap, MemoryKind, Region};
 use crate::order::{Mode, Timeline};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 const EXPRESS_BYTES: usize = 4096;
 
@@ -33,7 +33,7 @@ impl Peeks {
 impl Transfers {
     pub(crate) fn peek(&self, from: Region, to: &mut [u8]) -> Result<()> {
         copy::check_lengths(from.len(), to.len())?;
-        from.tracker().wait_for_birth()?;
+        from.tracker().wait_for_initialization()?;
         if from.kind() == MemoryKind::Device
             && (1..=EXPRESS_BYTES).contains(&to.len())
             && let Some(express) = self.peeks.express.try_lock()
@@ -48,7 +48,7 @@ impl Transfers {
                 )
             })?;
             to.copy_from_slice(
-                &HostBytes::in_place(pinned, Mode::Read, Patience::Forever)?.get()[..to.len()],
+                &HostBytes::in_place(pinned, Mode::Read, Deadline::Forever)?.get()[..to.len()],
             );
             return Ok(());
         }
@@ -60,7 +60,7 @@ impl Transfers {
     /// The host has no view of `to`, and whatever is using it can bear the change.
     pub(crate) unsafe fn poke(&self, from: &[u8], to: Region) -> Result<()> {
         copy::check_lengths(from.len(), to.len())?;
-        to.tracker().wait_for_birth()?;
+        to.tracker().wait_for_initialization()?;
         // SAFETY: the lengths agree, and the caller promises the rest.
         unsafe { self.copy_regardless(from.as_ptr() as u64, to.address(), from.len()) }
     }

@@ -10,7 +10,7 @@ use crate::context::{Current, cuda, insist};
 use crate::error::{ErrorKind, Result};
 use crate::memory::Heap;
 use crate::order::{Access, Timeline, submit};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// With this many busy with write-backs, the bus is the limit, and another stream would gain nothing.
 const MOST_BUSY: usize = 4;
@@ -69,7 +69,7 @@ impl SideStreams {
         let side = Untracked(self.lease()?);
         let current = side.0.context.enter()?;
         work(&side)
-            .and_then(|()| side.0.wait_for_all(Patience::Forever))
+            .and_then(|()| side.0.wait_for_all(Deadline::Forever))
             .inspect_err(|_| _ = drain(&side.0, &current))
     }
 
@@ -86,7 +86,7 @@ impl SideStreams {
                 }
                 timeline => Lease { home: Some(self), timeline: timeline? },
             };
-            if busy.len() + 1 == MOST_BUSY || lease.wait_for_all(Patience::Poll).is_ok() {
+            if busy.len() + 1 == MOST_BUSY || lease.wait_for_all(Deadline::Poll).is_ok() {
                 return Ok(lease);
             }
             busy.push(lease);

@@ -12,7 +12,7 @@ use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
 use crate::memory::Region;
 use crate::order::{Mode, Point, Timeline};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// Up to here the driver's own path beats ours.
 const DIRECT: usize = 8 << 20;
@@ -36,7 +36,7 @@ impl Backlog {
         *since_checkpoint = bytes;
         let previous = checkpoint.replace(Point::tail_of(timeline)?);
         drop(state);
-        previous.map_or(Ok(()), |previous| previous.wait(Patience::Forever))
+        previous.map_or(Ok(()), |previous| previous.wait(Deadline::Forever))
     }
 }
 
@@ -51,11 +51,11 @@ impl Transfers {
         copy::check_lengths(from.len(), to.len())?;
         timeline.context.check_same(&to.tracker().context)?;
         self.context.check_usable()?;
-        let patience = if from.len() <= QUEUED_IF_BUSY { Patience::Poll } else { Patience::Forever };
+        let deadline = if from.len() <= QUEUED_IF_BUSY { Deadline::Poll } else { Deadline::Forever };
         if from.is_empty() {
             return Ok(());
         }
-        match self.upload_now(from, to, patience) {
+        match self.upload_now(from, to, deadline) {
             Err(error) if matches!(error.kind(), ErrorKind::NotReady) => {
                 self.upload_queued(timeline, backlog, from, to)
             }
@@ -72,16 +72,16 @@ impl Transfers {
     ) -> Result<()> {
         backlog.add(timeline, from.len())?;
         let staging = self.heap.staging(from.len())?;
-        HostBytes::in_place(staging.region(), Mode::Write, Patience::Forever)?.overwrite(from)?;
+        HostBytes::in_place(staging.region(), Mode::Write, Deadline::Forever)?.overwrite(from)?;
         self.copy(timeline, staging.region(), to)
     }
 
     /// Waits for the array's own operations, and not for a stream's others.
-    fn upload_now(&self, from: &[u8], to: Region, patience: Patience) -> Result<()> {
+    fn upload_now(&self, from: &[u8], to: Region, deadline: Deadline) -> Result<()> {
         if to.host().is_some() {
-            return HostBytes::in_place(to, Mode::Write, patience)?.overwrite(from);
+            return HostBytes::in_place(to, Mode::Write, deadline)?.overwrite(from);
         }
-        let _lock = to.lock(Mode::Write, patience)?;
+        let _lock = to.lock(Mode::Write, deadline)?;
         if from.len() <= DIRECT {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
             return copy_now(&*self.side_streams.lease()?, |current, stream| unsafe {
@@ -96,7 +96,7 @@ impl Transfers {
                 for (buffer, (index, chunk)) in
                     buffers.iter().map(|buffer| buffer.region()).cycle().zip(chunks)
                 {
-                    HostBytes::in_place(buffer, Mode::Write, Patience::Forever)?.get_mut()[..chunk.len()]
+                    HostBytes::in_place(buffer, Mode::Write, Deadline::Forever)?.get_mut()[..chunk.len()]
                         .copy_from_slice(chunk);
                     let to = to.address() + (index * plan.chunk) as u64;
                     // SAFETY: the chunk fits the buffer, and lies within the range that we have locked.

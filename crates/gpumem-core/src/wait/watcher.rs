@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::patience::{LOOK_AT_STREAM, pause};
+use super::deadline::{LOOK_AT_STREAM, pause};
 use crate::error::{ErrorKind, Result};
 use crate::sync::{AtomicBool, Mutex, thread};
 

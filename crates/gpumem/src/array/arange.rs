@@ -32,7 +32,7 @@ impl<T: Element + NumCast, K: Kind> Array<T, K> {
             let Some(values) = values.collect::<Option<Vec<T>>>() else { return invalid() };
             chunk.copy_from_slice(stream, &values)?;
         }
-        Ok(array.born())
+        Ok(array.initialized())
     }
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use gpumem_core::{Buffer, Doing, HostBytes, Mode, Patience, Result};
+use gpumem_core::{Buffer, Deadline, Doing, HostBytes, Mode, Result};
 
 use super::element::Element;
 use super::slice::{Slice, Span};
@@ -80,7 +80,7 @@ impl<T: Element> Slice<T> {
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn host(&self) -> Result<HostView<'_, T>> {
-        HostView::new((self.buffer(), self.span), Patience::Forever)
+        HostView::new((self.buffer(), self.span), Deadline::Forever)
     }
 
     /// Like [`host`](Self::host), but waits for no operation. Device memory still takes its copy.
@@ -88,7 +88,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`NotReady`](crate::ErrorKind::NotReady) too.
     pub fn try_host(&self) -> Result<HostView<'_, T>> {
-        HostView::new((self.buffer(), self.span), Patience::Poll)
+        HostView::new((self.buffer(), self.span), Deadline::Poll)
     }
 
     /// Like [`host`](Self::host), but waits for other operations for at most `timeout`.
@@ -96,7 +96,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn host_timeout(&self, timeout: Duration) -> Result<HostView<'_, T>> {
-        HostView::new((self.buffer(), self.span), Patience::at_most(timeout))
+        HostView::new((self.buffer(), self.span), Deadline::at_most(timeout))
     }
 
     /// Like [`host`](Self::host), as a future for any executor. Device memory's copy is awaited too.
@@ -114,7 +114,7 @@ impl<T: Element> Slice<T> {
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
-        HostViewMut::new((self.buffer(), self.span), Patience::Forever)
+        HostViewMut::new((self.buffer(), self.span), Deadline::Forever)
     }
 
     /// Like [`host_mut`](Self::host_mut), but waits for no operation.
@@ -122,7 +122,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`NotReady`](crate::ErrorKind::NotReady) too.
     pub fn try_host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
-        HostViewMut::new((self.buffer(), self.span), Patience::Poll)
+        HostViewMut::new((self.buffer(), self.span), Deadline::Poll)
     }
 
     /// Like [`host_mut`](Self::host_mut), but waits for other operations for at most `timeout`.
@@ -130,7 +130,7 @@ impl<T: Element> Slice<T> {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn host_mut_timeout(&mut self, timeout: Duration) -> Result<HostViewMut<'_, T>> {
-        HostViewMut::new((self.buffer(), self.span), Patience::at_most(timeout))
+        HostViewMut::new((self.buffer(), self.span), Deadline::at_most(timeout))
     }
 
     /// Like [`host_mut`](Self::host_mut), as a future for any executor.
@@ -150,7 +150,7 @@ impl<'a, T: Element> View<'a, T> {
     /// # Errors
     /// The same.
     pub fn into_host(self) -> Result<HostView<'a, T>> {
-        HostView::new(self.into_parts(), Patience::Forever)
+        HostView::new(self.into_parts(), Deadline::Forever)
     }
 }
 
@@ -160,7 +160,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
     /// # Errors
     /// The same.
     pub fn into_host_mut(self) -> Result<HostViewMut<'a, T>> {
-        HostViewMut::new(self.into_parts(), Patience::Forever)
+        HostViewMut::new(self.into_parts(), Deadline::Forever)
     }
 }
 
@@ -178,10 +178,10 @@ macro_rules! host_views {
     ($($view:ident: $mode:expr),*) => {$(
         impl<'a, T: Element> $view<'a, T> {
             #[inline]
-            fn new((buffer, span): (&'a Buffer, Span<T>), patience: Patience) -> Result<Self> {
+            fn new((buffer, span): (&'a Buffer, Span<T>), deadline: Deadline) -> Result<Self> {
                 let bytes = match HostBytes::if_quiet(buffer.region().part(span.bytes()), $mode) {
                     Some(bytes) => bytes,
-                    None => buffer.host_view(span.bytes(), $mode, patience).doing("taking a host view")?,
+                    None => buffer.host_view(span.bytes(), $mode, deadline).doing("taking a host view")?,
                 };
                 Ok(Self { bytes, elements: PhantomData })
             }

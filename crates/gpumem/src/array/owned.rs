@@ -69,7 +69,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// As for [`unfilled`](Self::unfilled).
     pub fn filled(stream: &Stream, len: usize, value: T) -> Result<Self> {
         let mut array = Self::unfilled(stream, len)?;
-        array.fill(stream, value).map(|()| array.born())
+        array.fill(stream, value).map(|()| array.initialized())
     }
 
     /// Allocates elements whose bytes are all zero.
@@ -107,7 +107,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// As for [`unfilled`](Self::unfilled).
     pub fn from_array(stream: &Stream, from: &Slice<T>) -> Result<Self> {
         let mut array = Self::unfilled(stream, from.len())?;
-        array.copy_from(stream, from).map(|()| array.born())
+        array.copy_from(stream, from).map(|()| array.initialized())
     }
 
     /// Allocates a copy in the same kind of memory.
@@ -143,8 +143,8 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     /// Makes peeks and pokes wait for what has been done to a new array so far.
-    pub(super) fn born(mut self) -> Self {
-        self.with_sole_buffer(Buffer::end_birth);
+    pub(super) fn initialized(mut self) -> Self {
+        self.with_sole_buffer(Buffer::end_initialization);
         self
     }
 
@@ -161,7 +161,7 @@ impl<T: Element, K: Kind> Array<T, K> {
 
     fn allocated(buffer: Result<Buffer>) -> Result<Self> {
         let shared = buffer.map(|mut buffer| {
-            buffer.end_birth();
+            buffer.end_initialization();
             Arc::new(buffer)
         });
         shared.and_then(Self::from_buffer).doing("allocating an array")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpumem_core::{Doing, ErrorKind, Patience, Result};
+use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::lasting::Lasting;
 use super::port::Port;
@@ -145,7 +145,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// was at its deadline. [`ErrorKind::Fault`], or
     /// [`ErrorKind::OutOfRange`].
     pub fn wait_until(&self, index: usize, condition: impl FnMut(T) -> bool) -> Result<T> {
-        self.wait_within(index, condition, Patience::Forever)
+        self.wait_within(index, condition, Deadline::Forever)
     }
 
     /// Like [`wait_until`](Self::wait_until), but waits for at most `timeout`.
@@ -158,19 +158,19 @@ impl<T: LiveValue> LiveArray<T> {
         timeout: Duration,
         condition: impl FnMut(T) -> bool,
     ) -> Result<T> {
-        self.wait_within(index, condition, Patience::at_most(timeout))
+        self.wait_within(index, condition, Deadline::at_most(timeout))
     }
 
     fn wait_within(
         &self,
         index: usize,
         mut condition: impl FnMut(T) -> bool,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Result<T> {
         let place = self.place(index)?;
         // SAFETY: `place` has checked it.
         let found =
-            self.port.watch(patience, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
+            self.port.watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
         found
             .and_then(|found| {
                 found.map_or_else(|| self.port.check_punctual().and(Err(ErrorKind::KernelEnded.into())), Ok)

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use gpumem_core::{Doing, Patience, Result};
+use gpumem_core::{Deadline, Doing, Result};
 
 use super::running::KernelEnd;
 use super::to_host::{Receiver, channel_to_host, until_an_error};
@@ -67,7 +67,7 @@ impl<T: Element> FinishedRanges<T> {
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn recv(&mut self) -> Result<Option<(usize, &[T])>> {
-        next(&mut self.chunks, &self.array, self.chunk_len, Patience::Forever)
+        next(&mut self.chunks, &self.array, self.chunk_len, Deadline::Forever)
     }
 
     /// Like [`recv`](Self::recv), but does not wait.
@@ -75,7 +75,7 @@ impl<T: Element> FinishedRanges<T> {
     /// # Errors
     /// [`NotReady`](crate::ErrorKind::NotReady) too, if no chunk is finished yet.
     pub fn try_recv(&mut self) -> Result<Option<(usize, &[T])>> {
-        next(&mut self.chunks, &self.array, self.chunk_len, Patience::Poll)
+        next(&mut self.chunks, &self.array, self.chunk_len, Deadline::Poll)
     }
 
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
@@ -83,14 +83,14 @@ impl<T: Element> FinishedRanges<T> {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(usize, &[T])>> {
-        next(&mut self.chunks, &self.array, self.chunk_len, Patience::at_most(timeout))
+        next(&mut self.chunks, &self.array, self.chunk_len, Deadline::at_most(timeout))
     }
 
     /// Receives until the end or until after the first error. The chunks can be kept side by side.
     pub fn iter(&mut self) -> impl Iterator<Item = Result<(usize, &[T])>> {
         let Self { chunks, array, chunk_len } = self;
         let array = &*array;
-        until_an_error(move || next(chunks, array, *chunk_len, Patience::Forever))
+        until_an_error(move || next(chunks, array, *chunk_len, Deadline::Forever))
     }
 
     /// The whole output, as an ordinary array. Like dropping, this sets the kernel's `cancelled()`.
@@ -103,9 +103,9 @@ fn next<'a, T: Element>(
     chunks: &mut Receiver<u64>,
     array: &'a MappedArray<T>,
     chunk_len: usize,
-    patience: Patience,
+    deadline: Deadline,
 ) -> Result<Option<(usize, &'a [T])>> {
-    let Some(chunk) = chunks.recv_within(patience)? else { return Ok(None) };
+    let Some(chunk) = chunks.recv_within(deadline)? else { return Ok(None) };
     let start = (chunk as usize).saturating_mul(chunk_len);
     let len = array.try_slice(start..)?.len().min(chunk_len);
     // SAFETY: the range is in the array. The kernel has released it and promised not to write it again,

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use gpumem_core::{Doing, ErrorKind, Patience, Result};
+use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::ring::Ring;
 use super::running::KernelEnd;
@@ -53,7 +53,7 @@ impl<T: Element> Sender<T> {
     /// [`ErrorKind::KernelGaveUp`] once a `recv` has passed its deadline, [`ErrorKind::KernelEnded`]
     /// if it is full and nobody is left to receive, or [`ErrorKind::Fault`].
     pub fn send(&mut self, record: T) -> Result<()> {
-        self.send_within(&[record], Patience::Forever)
+        self.send_within(&[record], Deadline::Forever)
     }
 
     /// Like [`send`](Self::send), but does not wait.
@@ -61,7 +61,7 @@ impl<T: Element> Sender<T> {
     /// # Errors
     /// [`ErrorKind::NotReady`] too, if it is full.
     pub fn try_send(&mut self, record: T) -> Result<()> {
-        self.send_within(&[record], Patience::Poll)
+        self.send_within(&[record], Deadline::Poll)
     }
 
     /// Like [`send`](Self::send), but waits for at most `timeout`.
@@ -69,7 +69,7 @@ impl<T: Element> Sender<T> {
     /// # Errors
     /// [`ErrorKind::TimedOut`] too.
     pub fn send_timeout(&mut self, record: T, timeout: Duration) -> Result<()> {
-        self.send_within(&[record], Patience::at_most(timeout))
+        self.send_within(&[record], Deadline::at_most(timeout))
     }
 
     /// Sends every record, waiting for room as needed.
@@ -77,7 +77,7 @@ impl<T: Element> Sender<T> {
     /// # Errors
     /// As for [`send`](Self::send). Some may have been sent by then.
     pub fn send_all(&mut self, records: &[T]) -> Result<()> {
-        self.send_within(records, Patience::Forever)
+        self.send_within(records, Deadline::Forever)
     }
 
     /// Closes the channel, and waits until the kernel has taken every record.
@@ -91,16 +91,16 @@ impl<T: Element> Sender<T> {
             .and_then(|()| {
                 last_lap
                     .into_iter()
-                    .try_for_each(|position| self.wait_for_receipt(position, Patience::Forever))
+                    .try_for_each(|position| self.wait_for_receipt(position, Deadline::Forever))
             })
             .doing("closing a channel")
     }
 
-    fn send_within(&mut self, mut records: &[T], patience: Patience) -> Result<()> {
+    fn send_within(&mut self, mut records: &[T], deadline: Deadline) -> Result<()> {
         let Self { ring, .. } = self;
         ring.port.check_usable().and_then(|()| ring.port.check_punctual()).doing("sending to a kernel")?;
         while !records.is_empty() {
-            self.wait_for_receipt(self.next.wrapping_sub(self.ring.capacity()), patience)
+            self.wait_for_receipt(self.next.wrapping_sub(self.ring.capacity()), deadline)
                 .doing("sending to a kernel")?;
             let Self { ring, next } = self;
             let mut sent = 0;
@@ -118,7 +118,7 @@ impl<T: Element> Sender<T> {
     }
 
     #[inline]
-    fn wait_for_receipt(&self, position: u64, patience: Patience) -> Result<()> {
+    fn wait_for_receipt(&self, position: u64, deadline: Deadline) -> Result<()> {
         let (ring, port) = (&self.ring, &self.ring.port);
         // A thread that gave up has drawn a position that nobody else will take.
         let look =
@@ -126,7 +126,7 @@ impl<T: Element> Sender<T> {
         if ring.has_receipt(position) {
             return Ok(());
         }
-        port.watch(patience, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
+        port.watch(deadline, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
     }
 }
 

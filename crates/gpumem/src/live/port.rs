@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use gpumem_core::{Buffer, Device, ErrorKind, Launch, Patience, Result};
+use gpumem_core::{Buffer, Deadline, Device, ErrorKind, Launch, Result};
 
 use crate::array::{DeviceArray, MappedArray};
 use crate::stream::Stream;
@@ -132,8 +132,8 @@ impl Port {
     }
 
     /// Waits until `look` finds something, or gives `None` once the kernel has ended without it.
-    pub(super) fn watch<T>(&self, patience: Patience, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
-        self.device().watch(patience, || self.has_ended(), look)
+    pub(super) fn watch<T>(&self, deadline: Deadline, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+        self.device().watch(deadline, || self.has_ended(), look)
     }
 
     /// Whether its kernel has ended, or will never be launched.
@@ -159,7 +159,7 @@ impl Port {
         let reserved = Reserved { port: self, next: std::mem::replace(&mut *phase, Phase::Launching) };
         drop(phase);
         if let Phase::Launched(earlier) = &reserved.next {
-            earlier.wait(Patience::Forever)?;
+            earlier.wait(Deadline::Forever)?;
             // SAFETY: no kernel is using the state, and the host never views it.
             unsafe { self.state.slice(STATUS..=STATUS).poke(&[0]) }?;
             self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::task::Waker;
 use std::time::Duration;
 
-use gpumem_core::{Alarm, ErrorKind, Patience, Result};
+use gpumem_core::{Alarm, Deadline, ErrorKind, Result};
 
 use super::ring::Ring;
 use super::running::KernelEnd;
@@ -78,7 +78,7 @@ impl<Q: Element, A: Element> Workers<Q, A> {
 
     /// Waits for a response from a busy worker, of which there must be one.
     #[inline]
-    pub(crate) fn collect(&mut self, patience: Patience) -> Result<(u64, A)> {
+    pub(crate) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
         let (port, slots) = (&self.requests.port, self.responses.slots());
         let look = || {
             let mut busy = self.busy.iter().enumerate();
@@ -86,7 +86,7 @@ impl<Q: Element, A: Element> Workers<Q, A> {
             // A worker may give up just as its request comes, and the others then stay.
             found.map(Ok).or_else(|| port.check_punctual().err().map(Err))
         };
-        let (index, response) = port.watch(patience, look)?.ok_or(ErrorKind::KernelEnded)??;
+        let (index, response) = port.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;
         let (position, number) = self.busy.remove(index).expect("it was found there");
         self.idle.push(position.wrapping_add(self.requests.capacity()));
         Ok((number, response))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpumem_core::{Argument, Buffer, Doing, Launch, Patience, Result};
+use gpumem_core::{Argument, Buffer, Deadline, Doing, Launch, Result};
 
 use super::port::Port;
 
@@ -99,7 +99,7 @@ impl Running {
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn join(self) -> Result<()> {
-        self.launch.wait(Patience::Forever).doing("joining a kernel")
+        self.launch.wait(Deadline::Forever).doing("joining a kernel")
     }
 
     /// Like [`join`](Self::join), as a future.
@@ -115,7 +115,7 @@ impl Running {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn join_timeout(&self, timeout: Duration) -> Result<()> {
-        self.launch.wait(Patience::at_most(timeout)).doing("waiting for a kernel")
+        self.launch.wait(Deadline::at_most(timeout)).doing("waiting for a kernel")
     }
 
     /// Makes the kernel's waits fail and its `cancelled()` true, and returns at once.

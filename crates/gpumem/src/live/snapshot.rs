@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::time::Duration;
 
-use gpumem_core::{Doing, ErrorKind, Patience, Result};
+use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::from_host::{Sender, channel_to_device};
 use super::running::KernelEnd;
@@ -90,7 +90,7 @@ impl<T: Element> Snapshots<T> {
     /// # Errors
     /// [`ErrorKind::Fault`] if a kernel faulted.
     pub fn latest(&mut self) -> Result<Option<Frame<'_, T>>> {
-        self.latest_within(Patience::Forever)
+        self.latest_within(Deadline::Forever)
     }
 
     /// Like [`latest`](Self::latest), but does not wait.
@@ -98,7 +98,7 @@ impl<T: Element> Snapshots<T> {
     /// # Errors
     /// [`ErrorKind::NotReady`] too, if there is no new frame yet.
     pub fn try_latest(&mut self) -> Result<Option<Frame<'_, T>>> {
-        self.latest_within(Patience::Poll)
+        self.latest_within(Deadline::Poll)
     }
 
     /// Like [`latest`](Self::latest), but waits for at most `timeout`.
@@ -106,12 +106,12 @@ impl<T: Element> Snapshots<T> {
     /// # Errors
     /// [`ErrorKind::TimedOut`] too.
     pub fn latest_timeout(&mut self, timeout: Duration) -> Result<Option<Frame<'_, T>>> {
-        self.latest_within(Patience::at_most(timeout))
+        self.latest_within(Deadline::at_most(timeout))
     }
 
-    fn latest_within(&mut self, patience: Patience) -> Result<Option<Frame<'_, T>>> {
+    fn latest_within(&mut self, deadline: Deadline) -> Result<Option<Frame<'_, T>>> {
         self.hold(None)?;
-        let Some(first) = self.announcements.recv_within(patience)? else { return Ok(None) };
+        let Some(first) = self.announcements.recv_within(deadline)? else { return Ok(None) };
         // Counted first, because returning a slot lets the kernel announce more.
         let all: Vec<_> =
             std::iter::once(first).chain(std::iter::from_fn(|| self.announcements.take_next())).collect();

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use gpumem_core::{Doing, Patience, Result};
+use gpumem_core::{Deadline, Doing, Result};
 
 use super::ring::Ring;
 use super::running::KernelEnd;
@@ -75,7 +75,7 @@ impl<T: Element> Receiver<T> {
     /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send` passed its deadline.
     #[inline]
     pub fn recv(&mut self) -> Result<Option<T>> {
-        self.recv_within(Patience::Forever)
+        self.recv_within(Deadline::Forever)
     }
 
     /// Like [`recv`](Self::recv), but does not wait.
@@ -83,7 +83,7 @@ impl<T: Element> Receiver<T> {
     /// # Errors
     /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no record yet.
     pub fn try_recv(&mut self) -> Result<Option<T>> {
-        self.recv_within(Patience::Poll)
+        self.recv_within(Deadline::Poll)
     }
 
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
@@ -91,7 +91,7 @@ impl<T: Element> Receiver<T> {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<T>> {
-        self.recv_within(Patience::at_most(timeout))
+        self.recv_within(Deadline::at_most(timeout))
     }
 
     /// Waits for one record, takes more if they are there and fit, and says how many. 0 means the end,
@@ -110,11 +110,11 @@ impl<T: Element> Receiver<T> {
     }
 
     #[inline]
-    pub(super) fn recv_within(&mut self, patience: Patience) -> Result<Option<T>> {
+    pub(super) fn recv_within(&mut self, deadline: Deadline) -> Result<Option<T>> {
         self.ring.port.check_usable().doing("receiving from a kernel")?;
         let record = self
             .take_next()
-            .map_or_else(|| self.wait(patience).doing("receiving from a kernel"), |record| Ok(Some(record)));
+            .map_or_else(|| self.wait(deadline).doing("receiving from a kernel"), |record| Ok(Some(record)));
         // The caller may not come back for a while, and a sender may be waiting for this very slot.
         self.make_room();
         record
@@ -134,7 +134,7 @@ impl<T: Element> Receiver<T> {
         }
     }
 
-    fn wait(&mut self, patience: Patience) -> Result<Option<T>> {
+    fn wait(&mut self, deadline: Deadline) -> Result<Option<T>> {
         if self.left_to_search.is_none() {
             self.make_room();
             let look = || {
@@ -142,7 +142,7 @@ impl<T: Element> Receiver<T> {
                 let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
                 self.ring.slots().take_one::<T>(self.next)
             };
-            if self.ring.port.watch(patience, look)?.is_some() {
+            if self.ring.port.watch(deadline, look)?.is_some() {
                 return Ok(self.take_next());
             }
             // A `send` that failed leaves a hole, and later ones may have succeeded behind it.

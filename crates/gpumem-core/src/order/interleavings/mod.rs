@@ -13,7 +13,7 @@ use shuttle::rand::{Rng, thread_rng};
 
 use super::Point;
 use crate::error::Result;
-use crate::wait::Patience::{Forever, Poll};
+use crate::wait::Deadline::{Forever, Poll};
 
 const SCHEDULES: usize = 500;
 // Streams.

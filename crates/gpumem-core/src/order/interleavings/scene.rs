@@ -11,7 +11,7 @@ use super::referee::Touch;
 use crate::context::{Api, Context};
 use crate::error::{ErrorKind, Result};
 use crate::order::{Claim, HostLock, Mode, Timeline, Tracker, WHOLE, submit};
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// The length of every array.
 pub(super) const LEN: usize = 4;
@@ -84,19 +84,19 @@ impl Scene {
     }
 
     /// Locks a range for the host, for long enough that other threads can run.
-    pub(super) fn view(&self, touch: Touch, patience: Patience) -> Result<()> {
-        self.while_locked(&touch, patience, |_| Ok(()))
+    pub(super) fn view(&self, touch: Touch, deadline: Deadline) -> Result<()> {
+        self.while_locked(&touch, deadline, |_| Ok(()))
     }
 
     /// The same, but enqueues a copy to or from the range before it lets go, as a staged view does.
     pub(super) fn view_and_copy(&self, touch: Touch, stream: usize) -> Result<()> {
-        self.while_locked(&touch, Patience::Forever, |lock| {
+        self.while_locked(&touch, Deadline::Forever, |lock| {
             self.submit(stream, std::slice::from_ref(&touch), Some(lock))
         })
     }
 
     pub(super) fn synchronize(&self, stream: usize) -> Result<()> {
-        self.streams[stream].wait_for_all(Patience::Forever)
+        self.streams[stream].wait_for_all(Deadline::Forever)
     }
 
     pub(super) fn hold(&self, stream: usize) {
@@ -117,10 +117,10 @@ impl Scene {
     fn while_locked(
         &self,
         touch: &Touch,
-        patience: Patience,
+        deadline: Deadline,
         work: impl FnOnce(&HostLock) -> Result<()>,
     ) -> Result<()> {
-        let lock = self.arrays[touch.array].lock(touch.claim(), patience)?;
+        let lock = self.arrays[touch.array].lock(touch.claim(), deadline)?;
         self.driver.referee().lock(this_thread(), touch);
         let outcome = work(&lock);
         self.driver.referee().unlock(this_thread());
@@ -130,7 +130,7 @@ impl Scene {
     /// Checks that the trackers have lost sight of no operation, and have kept no lock.
     fn drain(&self) -> Result<()> {
         self.driver.referee().release_streams();
-        (0..self.arrays.len()).try_for_each(|array| self.view(write(array), Patience::Forever))
+        (0..self.arrays.len()).try_for_each(|array| self.view(write(array), Deadline::Forever))
     }
 }
 

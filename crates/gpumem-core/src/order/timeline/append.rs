@@ -9,7 +9,7 @@ use crate::context::{Current, cuda};
 use crate::error::Result;
 use crate::order::access::Footprint;
 use crate::sync::MutexGuard;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
@@ -102,7 +102,7 @@ impl Queue {
                 let mark = MutexGuard::unlocked(queue, || {
                     point.timeline.check_can_be_awaited()?;
                     // After a copy between devices, it can be in another context.
-                    point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Patience::Forever)
+                    point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Deadline::Forever)
                 })?;
                 marks.extend(mark.map(|mark| (point.timeline.id, mark)));
             }

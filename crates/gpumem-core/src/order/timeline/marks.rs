@@ -9,7 +9,7 @@ use super::{Mark, Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::Result;
 use crate::order::event::Event;
-use crate::wait::Patience;
+use crate::wait::Deadline;
 
 /// One query frees this many events, so that recycling adds little to each operation.
 const RECYCLE_BATCH: usize = 64;
@@ -29,7 +29,7 @@ impl Timeline {
     pub(in crate::order) fn mark_last(&self) -> Result<u64> {
         let current = self.context.enter()?;
         let number = self.count_all(&mut self.queue.lock())?;
-        self.mark_for(number, &current, Patience::Forever).map(|_| number)
+        self.mark_for(number, &current, Deadline::Forever).map(|_| number)
     }
 
     /// Makes sure that nothing submitted so far needs the stream again.
@@ -43,9 +43,9 @@ impl Timeline {
         &self,
         number: u64,
         current: &Current,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Result<Option<Mark>> {
-        let mut queue = patience.lock(&self.queue)?;
+        let mut queue = deadline.lock(&self.queue)?;
         if self.has_passed(number) {
             return Ok(None);
         }

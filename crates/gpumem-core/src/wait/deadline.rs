@@ -17,7 +17,7 @@ pub(super) const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
 
 /// How long a call may wait for the GPU.
 #[derive(Debug, Clone, Copy)]
-pub enum Patience {
+pub enum Deadline {
     /// Not at all: fail with [`ErrorKind::NotReady`].
     Poll,
     /// Until then, and fail with [`ErrorKind::TimedOut`].
@@ -26,7 +26,7 @@ pub enum Patience {
     Forever,
 }
 
-impl Patience {
+impl Deadline {
     /// Waits for `timeout` from now.
     pub fn at_most(timeout: Duration) -> Self {
         Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
@@ -43,9 +43,7 @@ impl Patience {
         let grace = Instant::now() + LOCK_GRACE;
         match self {
             Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::NotReady)?),
-            Self::Until(deadline) => {
-                Ok(mutex.try_lock_until(grace.max(deadline)).ok_or(ErrorKind::TimedOut)?)
-            }
+            Self::Until(end) => Ok(mutex.try_lock_until(grace.max(end)).ok_or(ErrorKind::TimedOut)?),
             Self::Forever => Ok(mutex.lock()),
         }
     }
@@ -123,18 +121,18 @@ mod tests {
 
     #[test]
     fn finished_work_succeeds_even_after_the_deadline() {
-        assert!(Patience::at_most(Duration::ZERO).wait(|| Ok(true)).is_ok());
+        assert!(Deadline::at_most(Duration::ZERO).wait(|| Ok(true)).is_ok());
     }
 
     #[test]
     fn unfinished_work_is_not_ready_to_a_poll_and_late_to_a_timeout() {
-        let outcome = |patience: Patience| patience.wait(|| Ok(false)).unwrap_err();
-        assert!(matches!(outcome(Patience::Poll).kind(), ErrorKind::NotReady));
-        assert!(matches!(outcome(Patience::at_most(YIELD * 2)).kind(), ErrorKind::TimedOut));
+        let outcome = |deadline: Deadline| deadline.wait(|| Ok(false)).unwrap_err();
+        assert!(matches!(outcome(Deadline::Poll).kind(), ErrorKind::NotReady));
+        assert!(matches!(outcome(Deadline::at_most(YIELD * 2)).kind(), ErrorKind::TimedOut));
     }
 
     #[test]
     fn a_timeout_beyond_the_clock_waits_forever() {
-        assert!(matches!(Patience::at_most(Duration::MAX), Patience::Forever));
+        assert!(matches!(Deadline::at_most(Duration::MAX), Deadline::Forever));
     }
 }
