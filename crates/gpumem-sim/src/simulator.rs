@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpumem_sys::{CUstream, DriverApi};
+use gpumem_sys::{CUDA_ERROR_UNKNOWN, CUresult, CUstream, DriverApi};
 
 use crate::api::Table;
 use crate::finding::Finding;
@@ -48,7 +48,12 @@ impl Simulator {
     ///
     /// A thread's second failing `cuStreamSynchronize` in a row still waits, so that no copy outlives its slice.
     pub fn fail_call(&self, n: u64) {
-        self.0.doomed.lock().push(self.call_count().saturating_add(n));
+        self.fail_call_with(n, CUDA_ERROR_UNKNOWN);
+    }
+
+    /// Makes the `n`-th driver call from now, counted from 0, do nothing and return `result`.
+    pub fn fail_call_with(&self, n: u64, result: CUresult) {
+        self.0.doomed.lock().push((self.call_count().saturating_add(n), result));
     }
 
     /// How many driver calls there have been. It takes no lock, so a forked child may ask.

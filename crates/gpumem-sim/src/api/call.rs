@@ -88,6 +88,9 @@ impl Call<'_> {
     pub(super) fn enqueue(&mut self, stream: Handle, name: &str, work: Work) -> Outcome<Tick> {
         let device = self.own_stream(stream)?;
         if work.is_launch() {
+            if self.machine.captures.contains_key(&stream) {
+                return Err(CUDA_ERROR_NOT_SUPPORTED);
+            }
             let has_room = |machine: &Machine| {
                 machine.streams.get(&stream).is_none_or(|stream| stream.launches < QUEUE_DEPTH)
             };

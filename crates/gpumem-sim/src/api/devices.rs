@@ -195,6 +195,7 @@ impl Call<'_> {
 
     pub(super) fn cuCtxSynchronize(&mut self) -> Outcome {
         let device = self.current()?;
+        self.ruin_captures(|_, capture| capture.device == device)?;
         let streams = self.machine.streams.values().filter(|stream| stream.device == device);
         let (tails, clocks): (Vec<_>, Vec<_>) =
             streams.map(|stream| (stream.tail(), stream.clock.clone())).unzip();

@@ -4,6 +4,7 @@
 
 mod attributes;
 mod call;
+mod captures;
 mod devices;
 mod graphs;
 mod launches;

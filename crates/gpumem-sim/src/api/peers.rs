@@ -4,7 +4,8 @@ use gpumem_sys::*;
 
 use super::call::{Call, Outcome};
 use super::pointers::Pointer;
-use crate::model::Handle;
+use crate::finding::FindingKind;
+use crate::model::{Handle, Kind};
 
 impl Call<'_> {
     fn are_peers(&self, card: usize, other: usize) -> bool {
@@ -35,8 +36,9 @@ impl Call<'_> {
         _map: Pointer<CUmemAccessDesc>,
         _count: usize,
     ) -> Outcome {
-        self.own_pool(pool)?;
-        if self.machine.profile.peer_access { Ok(()) } else { Err(CUDA_ERROR_INVALID_DEVICE) }
+        let is_possible = self.machine.profile.peer_access;
+        self.own_pool(pool)?.is_shared = is_possible;
+        if is_possible { Ok(()) } else { Err(CUDA_ERROR_INVALID_DEVICE) }
     }
 
     pub(super) fn cuMemcpyPeerAsync(
@@ -50,7 +52,13 @@ impl Call<'_> {
     ) -> Outcome {
         for (address, context) in [(to, to_context), (from, from_context)] {
             let device = self.context(context)?;
-            self.kind_on(Some(device), address, bytes)?;
+            if let Kind::Pooled { pool } = self.kind_on(Some(device), address, bytes)?
+                && self.machine.pools.get(&pool).is_some_and(|pool| pool.is_shared)
+            {
+                let why =
+                    "was given memory from a pool that has granted access, which can lose data on cards";
+                return self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::Misuse, why);
+            }
         }
         self.cuMemcpyAsync(to, from, bytes, stream)
     }

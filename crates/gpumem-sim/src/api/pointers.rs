@@ -1,4 +1,4 @@
-//! The caller's pointers, wrapped once at the door so that their common uses are safe.
+//! The caller's pointers, wrapped once on their way in so that their common uses are safe.
 
 use std::ffi::{CStr, c_char};
 

@@ -43,10 +43,6 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn cuStreamIsCapturing(&mut self, stream: Handle, status: Pointer<u32>) -> Outcome {
-        self.own_stream(stream).and_then(|_| status.set(CU_STREAM_CAPTURE_STATUS_NONE))
-    }
-
     pub(super) fn cuStreamQuery(&mut self, stream: Handle) -> Outcome {
         self.learn_of_stream(stream, false)
     }
@@ -57,6 +53,7 @@ impl Call<'_> {
 
     fn learn_of_stream(&mut self, stream: Handle, block: bool) -> Outcome {
         let device = self.own_stream(stream)?;
+        self.ruin_captures(|captured, _| captured == stream)?;
         let stream = checked(&mut self.machine.streams, stream);
         let tail = Recorded { tick: stream.tail(), clock: stream.clock.clone(), time: Arc::default() };
         self.learn_of(device, &tail, block)
@@ -75,10 +72,14 @@ impl Call<'_> {
 
     pub(super) fn cuStreamWaitEvent(&mut self, stream: Handle, event: Handle, _flags: u32) -> Outcome {
         self.own_stream(stream)?;
+        self.ruin_captures(|captured, _| captured == stream).or(Err(CUDA_ERROR_STREAM_CAPTURE_ISOLATION))?;
         // This alone may name another context's event.
         let Some(event) = self.machine.events.get(&event) else {
             return self.own("an event", None).map(drop);
         };
+        if event.is_captured {
+            return Err(CUDA_ERROR_CAPTURED_EVENT);
+        }
         let Some(Recorded { tick, clock, .. }) = event.recorded.clone() else { return Ok(()) };
         checked(&mut self.machine.streams, stream).clock.join(&clock);
         self.enqueue(stream, "a wait for an event", Work::Wait(tick)).map(drop)
@@ -93,7 +94,12 @@ impl Call<'_> {
         let (device, handle) = (self.current()?, self.machine.new_handle());
         self.machine.events.insert(
             handle,
-            Event { device, has_timing: flags & CU_EVENT_DISABLE_TIMING == 0, recorded: None },
+            Event {
+                device,
+                has_timing: flags & CU_EVENT_DISABLE_TIMING == 0,
+                recorded: None,
+                is_captured: false,
+            },
         );
         event.set(CUevent(opaque(handle)))
     }
@@ -106,6 +112,9 @@ impl Call<'_> {
 
     pub(super) fn cuEventRecord(&mut self, event: Handle, stream: Handle) -> Outcome {
         self.own_event(event)?;
+        if self.is_recorded_in_capture(event, stream) {
+            return Ok(());
+        }
         let time = Arc::default();
         let tick = self.enqueue(stream, "an event", Work::Record(Arc::clone(&time)))?;
         let clock = checked(&mut self.machine.streams, stream).clock.clone();
@@ -123,6 +132,9 @@ impl Call<'_> {
 
     fn learn_of_event(&mut self, event: Handle, block: bool) -> Outcome {
         let event = self.own_event(event)?;
+        if event.is_captured {
+            return Err(CUDA_ERROR_CAPTURED_EVENT);
+        }
         let (device, recorded) = (event.device, event.recorded.clone());
         recorded.map_or(Ok(()), |recorded| self.learn_of(device, &recorded, block))
     }

@@ -22,8 +22,8 @@ pub(crate) struct Table {
     pub(crate) shared: Arc<Shared>,
     profile: Profile,
     pub(crate) calls: AtomicU64,
-    /// The numbers, as `calls` counts, of those that must fail.
-    pub(crate) doomed: Mutex<Vec<u64>>,
+    /// The numbers, as `calls` counts, of those that must fail, each with its result.
+    pub(crate) doomed: Mutex<Vec<(u64, CUresult)>>,
     /// Where to note the calls' names.
     pub(crate) logs: Mutex<Vec<Weak<Mutex<Vec<&'static str>>>>>,
     polling: Mutex<Polling>,
@@ -41,12 +41,12 @@ impl Table {
         if !self.provides(entry) {
             return CUDA_ERROR_NOT_SUPPORTED;
         }
-        let is_doomed = self.doomed.lock().contains(&number);
+        let doom = self.doomed.lock().iter().find(|doomed| doomed.0 == number).map(|doomed| doomed.1);
         // A caller whose wait fails twice takes the stream for dead, and frees what a copy is reading.
         let must_wait =
-            matches!(entry, EntryPoint::cuStreamSynchronize) && HAS_FAILED_TO_WAIT.replace(is_doomed);
-        if is_doomed && !must_wait {
-            return CUDA_ERROR_UNKNOWN;
+            matches!(entry, EntryPoint::cuStreamSynchronize) && HAS_FAILED_TO_WAIT.replace(doom.is_some());
+        if let Some(result) = doom.filter(|_| !must_wait) {
+            return result;
         }
         let mut call = Call {
             shared: &self.shared,
@@ -59,9 +59,9 @@ impl Table {
         {
             return CUDA_ERROR_NOT_INITIALIZED;
         }
-        let outcome = body(&mut call);
+        let outcome = call.check_capture_modes(entry).and_then(|()| body(&mut call));
         Shared::flush(call.machine);
-        outcome.err().unwrap_or(if is_doomed { CUDA_ERROR_UNKNOWN } else { CUDA_SUCCESS })
+        outcome.err().or(doom).unwrap_or(CUDA_SUCCESS)
     }
 }
 

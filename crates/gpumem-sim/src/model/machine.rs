@@ -27,6 +27,10 @@ pub(crate) struct Machine {
     pub(crate) devices: Vec<Device>,
     /// Each thread's stack of contexts, as device numbers.
     pub(crate) contexts: HashMap<ThreadId, Vec<usize>>,
+    /// The capture mode of each thread that has asked about it.
+    pub(crate) capture_modes: HashMap<ThreadId, u32>,
+    /// By their streams.
+    pub(crate) captures: BTreeMap<Handle, Capture>,
     pub(crate) memory: Memory,
     pub(crate) streams: BTreeMap<Handle, Stream>,
     pub(crate) events: BTreeMap<Handle, Event>,
@@ -75,6 +79,17 @@ pub(crate) struct Event {
     pub(crate) device: usize,
     pub(crate) has_timing: bool,
     pub(crate) recorded: Option<Recorded>,
+    /// Whether it was last recorded on a stream that was being captured.
+    pub(crate) is_captured: bool,
+}
+
+/// A stream between `cuStreamBeginCapture` and `cuStreamEndCapture`.
+pub(crate) struct Capture {
+    pub(crate) device: usize,
+    pub(crate) mode: u32,
+    /// The one that began it.
+    pub(crate) thread: ThreadId,
+    pub(crate) is_ruined: bool,
 }
 
 #[derive(Clone)]
@@ -104,6 +119,8 @@ pub(crate) struct Pool {
     pub(crate) device: usize,
     pub(crate) used: usize,
     pub(crate) reserved: usize,
+    /// Whether another card has been given access to it.
+    pub(crate) is_shared: bool,
 }
 
 impl Machine {
@@ -114,6 +131,8 @@ impl Machine {
             devices: (0..profile.devices).map(|card| Device { card, ..Device::default() }).collect(),
             profile,
             contexts: HashMap::new(),
+            capture_modes: HashMap::new(),
+            captures: BTreeMap::new(),
             memory: Memory::default(),
             streams: BTreeMap::new(),
             events: BTreeMap::new(),

@@ -19,6 +19,6 @@ pub(crate) use clock::Tick;
 pub(crate) use engine::Shared;
 pub(crate) use graph::{Executable, Graph, Node, Plan, Replay, Task};
 pub(crate) use kernel::{Conditions, Kernel};
-pub(crate) use machine::{Device, Event, Function, Handle, Machine, Module, Pool, Recorded};
+pub(crate) use machine::{Capture, Device, Event, Function, Handle, Machine, Module, Pool, Recorded};
 pub(crate) use memory::{ALIGN, Kind};
 pub(crate) use stream::{End, Stream, Work};

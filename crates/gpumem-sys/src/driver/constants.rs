@@ -47,6 +47,13 @@ macro_rules! with_constants {
             }
             CUstreamCaptureStatus_enum since 10 {
                 CU_STREAM_CAPTURE_STATUS_NONE = 0,
+                CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
+                CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2,
+            }
+            CUstreamCaptureMode_enum since 10 {
+                CU_STREAM_CAPTURE_MODE_GLOBAL = 0,
+                CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
+                CU_STREAM_CAPTURE_MODE_RELAXED = 2,
             }
             CUevent_flags_enum since 10 {
                 CU_EVENT_DEFAULT = 0,

@@ -1,7 +1,10 @@
 //! The one list of driver entry points, from which every table and its tests are made.
 
 /// Calls `$then!` with every entry point, each with the major release of the oldest reference that
-/// we check it against. `optional` ones carry the driver version that introduced them.
+/// we check it against. `optional` ones carry the oldest supported driver version that has them.
+///
+/// A new entry point goes at the end of `optional`, whatever its age. Other crates may implement
+/// `DriverApi`, and only an optional entry point has a default there.
 ///
 /// The names are the exported symbols, as CUDA 12.0's `cuda.h` maps them. The types named here must
 /// be in scope where `$then!` uses them.
@@ -108,6 +111,9 @@ macro_rules! with_entry_points {
                 12040 cuModuleEnumerateFunctions(functions: *mut CUfunction, count: c_uint, module: CUmodule);
                 12030 cuFuncGetName(name: *mut *const c_char, function: CUfunction);
                 12040 cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
+                12000 cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
+                12000 cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
+                12000 cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
             }
         }
     };

@@ -49,6 +49,7 @@ results! {
     CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND = 302, "a symbol in the code is undefined";
     CUDA_ERROR_SHARED_OBJECT_INIT_FAILED = 303, "the code could not be initialised";
     CUDA_ERROR_INVALID_HANDLE = 400, "a handle is not valid";
+    CUDA_ERROR_ILLEGAL_STATE = 401, "an object is in the wrong state for the call";
     CUDA_ERROR_NOT_FOUND = 500, "there is no such symbol";
     CUDA_ERROR_NOT_READY = 600, "the work has not finished";
     CUDA_ERROR_ILLEGAL_ADDRESS = 700, "a kernel used an invalid address";
@@ -72,6 +73,10 @@ results! {
     CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE = 804, "the card does not support forward compatibility";
     CUDA_ERROR_MPS_CLIENT_TERMINATED = 810, "the MPS server has ended this client";
     CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900, "the call is not permitted while a stream is being captured";
+    CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901, "a forbidden call has ruined the stream's capture";
+    CUDA_ERROR_STREAM_CAPTURE_ISOLATION = 905, "a stream that is being captured cannot wait for work outside its capture";
+    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906, "the legacy default stream cannot be used while a blocking stream is being captured";
+    CUDA_ERROR_CAPTURED_EVENT = 907, "the event was recorded in a capture";
     CUDA_ERROR_EXTERNAL_DEVICE = 911, "a device outside CUDA has failed";
     CUDA_ERROR_UNKNOWN = 999, "an unknown error occurred";
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use super::result::CUresult;
+use super::result::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
 use super::types::*;
 
 macro_rules! define {
@@ -44,7 +44,10 @@ macro_rules! define {
             )*
             $(
                 #[doc = concat!("See `", stringify!($optional), "` in the driver API reference. Optional.")]
-                unsafe fn $optional(&self, $($optional_arg: $optional_type),*) -> CUresult;
+                #[allow(unused_variables)]
+                unsafe fn $optional(&self, $($optional_arg: $optional_type),*) -> CUresult {
+                    CUDA_ERROR_NOT_SUPPORTED
+                }
             )*
         }
 
