@@ -3,43 +3,31 @@
 //! Everything here counts bytes, and works through a [`gpumem_sys::DriverApi`] without knowing what
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
-// Each module uses only those before it:
-// sync, error, wait, context, order, memory, code, transfer, device, then buffer, launch, slot, stream, loan,
-// peer, wrapped, module, graph, driver.
-mod buffer;
 mod code;
 mod context;
-mod device;
-mod driver;
 mod error;
 mod graph;
-mod launch;
-mod loan;
+mod handle;
+mod interop;
 mod memory;
-mod module;
 mod order;
-mod peer;
-mod slot;
-mod stream;
+mod resident;
+mod retire;
 mod sync;
 mod transfer;
 mod wait;
-mod wrapped;
 
-pub use buffer::{Buffer, Held};
 pub use code::{Argument, Arguments, Compiled, Dims, Shape, compile};
 pub use context::DeviceInfo;
-pub use device::Device;
-pub use driver::Driver;
 pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
 pub use graph::{ConditionId, Graph, Reach, Recording};
-pub use launch::{Launch, Residency};
-pub use loan::Loan;
+pub use handle::{
+    Buffer, Device, Driver, Function, Held, Launch, Module, Owner, Residency, SLOT_WORDS, Slot, SlotLease,
+    Stream, Timestamp,
+};
+pub use interop::Loan;
 pub use memory::{Advice, LiveAllocation, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
-pub use module::{Function, Module};
-pub use order::{Mode, Owner};
-pub use slot::{SLOT_WORDS, Slot, SlotLease};
-pub use stream::{Stream, Timestamp};
+pub use order::Mode;
 pub use transfer::{HostBytes, check_lengths};
 /// Deprecated: the earlier name of [`Deadline`]. A type alias would not let its variants be imported.
 #[deprecated(note = "renamed to `Deadline`")]

@@ -7,9 +7,10 @@ use gpumem_sys::*;
 use super::arguments::Arguments;
 use super::compile::c_string;
 use super::shape::{Checked, Fixed, Limits, Shape};
-use crate::context::{Context, Occupancy, cuda};
+use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::{Timeline, submit};
+use crate::resident::Occupancy;
 
 #[derive(Debug)]
 pub(crate) struct Kernel {

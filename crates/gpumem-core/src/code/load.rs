@@ -16,7 +16,8 @@ use super::kernel::Kernel;
 use super::ptx::{self, Signature};
 use crate::context::{Context, Current, DeviceInfo, cuda, insist};
 use crate::error::{Error, ErrorKind, Result, Version};
-use crate::order::{Gate, Timeline};
+use crate::order::Timeline;
+use crate::resident::Gate;
 
 /// The global in `gpumem/bounds.cuh` whose first field is the address of the context's report.
 const BOUNDS_LINK: &str = "gpumem_bounds_link";

@@ -12,7 +12,7 @@ use super::load::{Loaded, Loader};
 use super::shape::{Fixed, Shape};
 use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::order::Gate;
+use crate::resident::Gate;
 use crate::wait::Deadline;
 
 #[derive(Debug)]

@@ -4,7 +4,6 @@ mod api;
 mod fault;
 mod fork;
 mod info;
-mod occupants;
 
 use std::any::Any;
 use std::marker::PhantomData;
@@ -15,9 +14,9 @@ use fault::BoundsReport;
 pub(crate) use fault::insist;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
-pub(crate) use occupants::{Occupancy, Occupant, Occupants};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::resident::Occupants;
 use crate::wait::Watcher;
 
 #[derive(Debug)]

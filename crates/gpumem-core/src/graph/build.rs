@@ -7,11 +7,11 @@ use gpumem_sys::*;
 
 use super::edges::Edges;
 use super::step::{ConditionId, Launch, Reach, Resource, Step};
-use crate::buffer::Buffer;
-use crate::context::{Context, Current, Occupancy, cuda};
+use crate::context::{Context, Current, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::module::Module;
+use crate::handle::{Buffer, Module};
 use crate::order::Claim;
+use crate::resident::Occupancy;
 
 /// What the nodes point to.
 #[derive(Debug, Default)]

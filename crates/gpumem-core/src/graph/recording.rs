@@ -1,13 +1,11 @@
 //! Checking steps and putting them aside.
 
 use super::step::{ConditionId, Launch, Reach, Resource, Step};
-use crate::buffer::Held;
 use crate::code::{Argument, Arguments, Fixed, KernelNode, Loaded, Shape};
-use crate::context::Occupancy;
-use crate::device::Device;
 use crate::error::{ErrorKind, Result};
-use crate::module::Function;
+use crate::handle::{Device, Function, Held};
 use crate::order::{Mode, WHOLE};
+use crate::resident::Occupancy;
 use crate::transfer::{Sink, Transfers};
 
 /// The steps of a graph, or of one body in it. A call that fails adds none.

@@ -9,14 +9,10 @@ use smallvec::SmallVec;
 use super::build::{Builder, Contents};
 use super::recording::Recording;
 use super::step::Step;
-use crate::buffer::{Buffer, Held};
 use crate::context::{Current, cuda};
-use crate::device::Device;
 use crate::error::Result;
-use crate::launch::Launch;
-use crate::module::Module;
+use crate::handle::{Buffer, Device, Held, Launch, Module, Stream};
 use crate::order::{Claim, Mode, Timeline, Tracker, WHOLE, submit};
-use crate::stream::Stream;
 use crate::wait::Deadline;
 
 /// Recorded work, with all that it needs. Dropping it only retires the driver's objects.

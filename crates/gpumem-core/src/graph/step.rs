@@ -4,11 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::buffer::{Buffer, Held};
 use crate::code::KernelNode;
-use crate::context::Occupancy;
-use crate::module::Module;
+use crate::handle::{Buffer, Held, Module};
 use crate::order::{Claim, Mode, WHOLE};
+use crate::resident::Occupancy;
 
 /// What one argument lets a kernel in a graph use.
 #[derive(Debug)]

@@ -11,12 +11,11 @@ use gpumem_sys::CUdeviceptr;
 
 use super::block::{Block, MemoryKind};
 use super::pool::Pool;
-use super::reaper::{Foreign, Reaper};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::order::{
-    Access, Claim, HostLock, Mode, OpenTimeline, Owner, Reservation, Timeline, Tracker, WHOLE,
-};
+use crate::handle::{OpenTimeline, Owner};
+use crate::order::{Access, Claim, HostLock, Mode, Reservation, Timeline, Tracker, WHOLE};
+use crate::retire::{Foreign, Reaper};
 use crate::wait::Deadline;
 
 #[derive(Debug)]

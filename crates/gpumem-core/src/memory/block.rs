@@ -27,7 +27,7 @@ pub enum MemoryKind {
 }
 
 impl MemoryKind {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Device => "device",
             Self::Mapped => "pinned host",
@@ -38,17 +38,17 @@ impl MemoryKind {
 
 /// Dropping a block leaks it, which is safe whatever the GPU is doing. Its `Source` frees it.
 #[derive(Debug)]
-pub(super) struct Block {
+pub(crate) struct Block {
     /// Where kernels see it.
-    pub(super) address: CUdeviceptr,
+    pub(crate) address: CUdeviceptr,
     /// Where the host sees it, if it does.
-    pub(super) host: Option<NonNull<u8>>,
-    pub(super) capacity: usize,
-    pub(super) tracker: Tracker,
+    pub(crate) host: Option<NonNull<u8>>,
+    pub(crate) capacity: usize,
+    pub(crate) tracker: Tracker,
     /// Cleared once the block differs from a new one of its size.
-    pub(super) reusable: AtomicBool,
+    pub(crate) reusable: AtomicBool,
     /// The owner of the user's own memory that we pinned.
-    pub(super) registered: Option<ManuallyDrop<Box<dyn Any + Send + Sync>>>,
+    pub(crate) registered: Option<ManuallyDrop<Box<dyn Any + Send + Sync>>>,
 }
 
 // SAFETY: the pointer is to memory that the block owns, and the tracker's locks guard each use of it.
@@ -57,7 +57,7 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub(super) fn new(
+    pub(crate) fn new(
         context: &Arc<Context>,
         address: CUdeviceptr,
         host: Option<NonNull<u8>>,
@@ -74,7 +74,7 @@ impl Block {
     }
 
     /// No memory, at a host address that is good for an empty slice of any element type.
-    pub(super) fn empty(context: &Arc<Context>) -> Self {
+    pub(crate) fn empty(context: &Arc<Context>) -> Self {
         Self::new(context, 0, NonNull::new(std::ptr::without_provenance_mut(MAX_ALIGN)), 0)
     }
 }

@@ -9,14 +9,16 @@ use gpumem_sys::{CUDA_ERROR_OUT_OF_MEMORY, CUdevice};
 use super::allocation::Allocation;
 use super::block::{Block, MemoryKind};
 use super::cache::size_class;
-use super::census::{Census, LiveAllocation};
-use super::foreign::identify;
 use super::pool::{MemoryUsage, Pool};
-use super::reaper::{Foreign, Reaper};
+use super::registry::{BlockRegistry, LiveAllocation};
 use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Claim, Gate, Mode, OpenTimeline, Streams, Timeline, WHOLE, submit};
+use crate::handle::OpenTimeline;
+use crate::interop::identify;
+use crate::order::{Claim, Mode, Timeline, WHOLE, submit};
+use crate::resident::{Gate, Streams};
+use crate::retire::{Foreign, Reaper};
 use crate::wait::Deadline;
 
 const MIB: usize = 1 << 20;
@@ -44,7 +46,7 @@ pub(crate) struct Heap {
     /// Apart from `mapped`, so that a user's limit cannot stop a copy.
     staging: Arc<Pool>,
     oversubscribe: AtomicBool,
-    census: Census,
+    registry: BlockRegistry,
     reaper: Arc<Reaper>,
     /// Last, so that the pools can still tell whether a kernel may be waiting for the host.
     pub(crate) streams: Arc<Streams>,
@@ -60,7 +62,7 @@ impl Heap {
             unified: Pool::new(context, gate, managed, 256 * MIB),
             staging: Pool::new(context, gate, Source::Pinned, 512 * MIB),
             oversubscribe: false.into(),
-            census: Census::default(),
+            registry: BlockRegistry::default(),
             reaper: Reaper::new(gate),
             streams: Streams::new(context, gate),
         })
@@ -139,7 +141,7 @@ impl Heap {
             &mut [block.tracker.access(Claim { range: WHOLE, mode: Mode::Write })],
             |_, _| Ok(()),
         )?;
-        self.census.add(&block, kind);
+        self.registry.add(&block, kind);
         Ok(Allocation::foreign(&self.reaper, Foreign { owner: None, stream: stream.clone() }, block, kind))
     }
 
@@ -159,7 +161,7 @@ impl Heap {
     }
 
     pub(crate) fn live_allocations(&self) -> Vec<LiveAllocation> {
-        self.census.report()
+        self.registry.report()
     }
 
     /// Takes `bytes` from a block of at least `room`.
@@ -231,7 +233,7 @@ impl Heap {
         }?;
         tracing::debug!(kind = ?pool.source.kind(), bytes = block.capacity, address = block.address, "new block from the driver");
         if !std::ptr::eq(pool, &*self.staging) {
-            self.census.add(&block, pool.source.kind());
+            self.registry.add(&block, pool.source.kind());
         }
         Ok(block)
     }

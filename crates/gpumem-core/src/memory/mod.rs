@@ -7,19 +7,18 @@
 mod allocation;
 mod block;
 mod cache;
-mod census;
-mod foreign;
 mod heap;
 mod migration;
 mod pool;
-mod reaper;
+mod registry;
 mod source;
 
 pub(crate) use allocation::Allocation;
 pub use allocation::Region;
+pub(crate) use block::Block;
 pub use block::{MAX_ALIGN, MemoryKind};
-pub use census::LiveAllocation;
 pub(crate) use heap::Heap;
 pub use heap::MemoryStats;
 pub use migration::{Advice, Location};
 pub use pool::MemoryUsage;
+pub use registry::LiveAllocation;

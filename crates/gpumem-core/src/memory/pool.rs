@@ -9,7 +9,8 @@ use super::cache::Cache;
 use super::source::Source;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Gate, Timeline};
+use crate::order::Timeline;
+use crate::resident::Gate;
 use crate::wait::Deadline;
 
 /// How many old blocks a miss asks the driver about before it settles for a new one.

@@ -10,7 +10,8 @@ use gpumem_sys::*;
 use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::Result;
-use crate::order::{Claim, Event, Gate, Mode, Timeline, WHOLE, submit};
+use crate::order::{Claim, Event, Mode, Timeline, WHOLE, submit};
+use crate::resident::Gate;
 use crate::wait::Deadline;
 
 #[derive(Debug)]

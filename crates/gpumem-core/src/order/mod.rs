@@ -13,27 +13,20 @@
 //! wait for the GPU under either, but the driver does when a stream is full: see `Deadline::lock`.
 
 mod access;
-mod door;
 mod event;
-mod gate;
 #[cfg(test)]
 mod interleavings;
 mod label;
-mod open;
 mod points;
-mod streams;
+mod submit;
 mod timeline;
 mod tracker;
 mod uses;
 
 pub use access::Mode;
 pub(crate) use access::{Claim, WHOLE};
-pub(crate) use door::{submit, submit_across};
 pub(crate) use event::Event;
-pub(crate) use gate::Gate;
 pub(crate) use label::Label;
-pub(crate) use open::OpenTimeline;
-pub use open::Owner;
-pub(crate) use streams::Streams;
+pub(crate) use submit::{submit, submit_across};
 pub(crate) use timeline::{Point, Timeline};
 pub(crate) use tracker::{Access, HostLock, Reservation, Tracker};

@@ -6,7 +6,6 @@ mod checked;
 
 #[cfg(not(test))]
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-
 #[cfg(not(test))]
 pub(crate) use std::thread;
 

@@ -33,7 +33,7 @@ impl Timeline {
     }
 
     /// Makes sure that nothing submitted so far needs the stream again.
-    pub(in crate::order) fn close_last(&self) -> Result<()> {
+    pub(crate) fn close_last(&self) -> Result<()> {
         let mut queue = self.queue.lock();
         if self.last_is_open(&queue) { self.mark_tail(&mut queue, &self.context.enter()?) } else { Ok(()) }
     }

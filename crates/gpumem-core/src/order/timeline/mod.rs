@@ -89,7 +89,7 @@ impl Timeline {
     ///
     /// # Safety
     /// It owns the stream, and nobody submits to it any more.
-    pub(super) unsafe fn successor(&self) -> Result<Option<Arc<Self>>> {
+    pub(crate) unsafe fn successor(&self) -> Result<Option<Arc<Self>>> {
         // Whoever has the queue may be waiting for room in the stream.
         let Some(queue) = self.queue.try_lock() else { return Ok(None) };
         let is_idle = self.observe_stream(&queue, &self.context.enter()?)?;

@@ -6,9 +6,10 @@ use std::time::Instant;
 use gpumem_sys::EntryPoint;
 
 use super::{Queue, Timeline};
-use crate::context::{Current, Occupant, cuda};
+use crate::context::{Current, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::event::confirmed;
+use crate::resident::Occupant;
 use crate::wait::Deadline;
 
 impl Timeline {

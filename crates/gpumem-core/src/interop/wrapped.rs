@@ -2,12 +2,11 @@
 
 use gpumem_sys::CUstream;
 
-use crate::buffer::Buffer;
 use crate::context::{Current, cuda, insist};
 use crate::error::{ErrorKind, Result};
+use crate::handle::{Buffer, Stream};
 use crate::memory::MemoryKind;
 use crate::order::{Mode, submit};
-use crate::stream::Stream;
 
 impl Buffer {
     /// Tracks foreign memory that is ready in the stream's order. It has no owner until it is given one.

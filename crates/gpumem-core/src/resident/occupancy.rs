@@ -69,7 +69,7 @@ impl Occupancy {
 }
 
 impl Occupants {
-    pub(super) fn new(multiprocessors: usize) -> Self {
+    pub(crate) fn new(multiprocessors: usize) -> Self {
         Self { multiprocessors, all: Mutex::default() }
     }
 

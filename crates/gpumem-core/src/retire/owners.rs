@@ -9,9 +9,10 @@ use std::sync::mpsc::{self, Sender};
 
 use parking_lot::Mutex;
 
-use super::block::Block;
 use crate::error::{ErrorKind, Result};
-use crate::order::{Gate, OpenTimeline, Owner};
+use crate::handle::{OpenTimeline, Owner};
+use crate::memory::Block;
+use crate::resident::Gate;
 use crate::wait::Deadline;
 
 /// The stack that a thread asks for.
@@ -20,7 +21,7 @@ const THREAD_BYTES: usize = 2 << 20;
 /// Its thread starts with the first foreign memory, sleeps while there is nothing to release, and ends
 /// after this is dropped.
 #[derive(Debug)]
-pub(super) struct Reaper {
+pub(crate) struct Reaper {
     gate: Arc<Gate>,
     sender: Mutex<Option<Sender<Retired>>>,
     /// Has a clone for each owner on its way out.
@@ -29,10 +30,10 @@ pub(super) struct Reaper {
 
 /// What foreign memory belongs to.
 #[derive(Debug)]
-pub(super) struct Foreign {
-    pub(super) owner: Option<Owner>,
+pub(crate) struct Foreign {
+    pub(crate) owner: Option<Owner>,
     /// The one that it was wrapped with. The owner may use it as it is dropped, so it comes after.
-    pub(super) stream: OpenTimeline,
+    pub(crate) stream: OpenTimeline,
 }
 
 #[derive(Debug)]
@@ -43,12 +44,12 @@ struct Retired {
 }
 
 impl Reaper {
-    pub(super) fn new(gate: &Arc<Gate>) -> Arc<Self> {
+    pub(crate) fn new(gate: &Arc<Gate>) -> Arc<Self> {
         Arc::new(Self { gate: gate.clone(), sender: Mutex::default(), pending: Arc::default() })
     }
 
     /// Starts the thread now, while a failure can still be reported.
-    pub(super) fn start(&self) -> Result<()> {
+    pub(crate) fn start(&self) -> Result<()> {
         let mut sender = self.sender.lock();
         if sender.is_none() {
             let ((new, receiver), gate) = (mpsc::channel(), self.gate.clone());
@@ -60,14 +61,14 @@ impl Reaper {
         Ok(())
     }
 
-    pub(super) fn retire(&self, foreign: Foreign, block: Box<Block>) {
+    pub(crate) fn retire(&self, foreign: Foreign, block: Box<Block>) {
         let retired = Retired { foreign, block, _pending: self.pending.clone() };
         // The thread outlives its sender.
         std::mem::forget(self.sender.lock().as_ref().expect("it has been started").send(retired));
     }
 
     /// Waits until every retired owner has been dropped.
-    pub(super) fn finish(&self) {
+    pub(crate) fn finish(&self) {
         _ = Deadline::Forever.wait(|| Ok(Arc::strong_count(&self.pending) == 1));
     }
 }

@@ -5,9 +5,8 @@ use std::sync::{Arc, OnceLock};
 use gpumem_sys::{CUcontext, DriverApi, Libcuda};
 
 use crate::context::{Api, Context, cuda};
-use crate::device::{Device, Registry};
 use crate::error::{ErrorKind, Result};
-use crate::order::Owner;
+use crate::handle::{Device, Owner, Registry};
 
 /// An initialised function table. It keeps its devices open, because closing one waits for the GPU.
 #[derive(Debug)]

@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::device::Device;
 use crate::error::Result;
+use crate::handle::Device;
 use crate::memory::{Allocation, MemoryKind, Region};
 use crate::order::Mode;
 use crate::transfer::HostBytes;

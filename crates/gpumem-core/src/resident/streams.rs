@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use gpumem_sys::CUDA_ERROR_OUT_OF_MEMORY;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::gate::Gate;
-use super::timeline::Timeline;
+use super::kernels::Gate;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
+use crate::order::Timeline;
 
 const DEFAULT_SPARE: usize = 64;
 const MOST_SPARE: usize = 10_000;
@@ -121,7 +121,7 @@ impl Streams {
 
     /// # Safety
     /// It came from [`Self::take`], and nobody submits to it any more.
-    pub(super) unsafe fn give_back(&self, timeline: Arc<Timeline>) {
+    pub(crate) unsafe fn give_back(&self, timeline: Arc<Timeline>) {
         if !self.context.is_inherited() {
             self.given_back.lock().push(timeline);
         }

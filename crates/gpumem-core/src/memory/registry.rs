@@ -25,9 +25,9 @@ pub struct LiveAllocation {
 
 /// Every block that has been made. Only new blocks take its lock.
 #[derive(Debug, Default)]
-pub(super) struct Census(Mutex<Vec<(Weak<Label>, MemoryKind, u64)>>);
+pub(super) struct BlockRegistry(Mutex<Vec<(Weak<Label>, MemoryKind, u64)>>);
 
-impl Census {
+impl BlockRegistry {
     pub(super) fn add(&self, block: &Block, kind: MemoryKind) {
         let mut blocks = self.0.lock();
         if blocks.len() == blocks.capacity() {

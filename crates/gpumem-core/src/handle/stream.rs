@@ -5,13 +5,11 @@ use std::time::{Duration, Instant};
 
 use gpumem_sys::*;
 
-use crate::buffer::Buffer;
 use crate::context::{Context, cuda};
-use crate::device::Device;
 use crate::error::{ErrorKind, Result};
+use crate::handle::{Buffer, Device, OpenTimeline, Owner, Slot, SlotLease, Slots};
 use crate::memory::{Location, MemoryKind, Region};
-use crate::order::{Event, OpenTimeline, Owner, Point, Timeline, submit};
-use crate::slot::{Slot, SlotLease, Slots};
+use crate::order::{Event, Point, Timeline, submit};
 use crate::transfer::Backlog;
 use crate::wait::Deadline;
 

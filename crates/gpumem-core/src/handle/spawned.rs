@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::context::Occupancy;
-use crate::device::Device;
 use crate::error::Result;
+use crate::handle::Device;
 use crate::order::{Point, Timeline};
+use crate::resident::Occupancy;
 use crate::wait::Deadline;
 
 /// Whether a grid needs all its blocks on the card at once, for as long as the host likes.

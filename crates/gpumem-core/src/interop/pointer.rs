@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use gpumem_sys::*;
 
-use super::block::{Block, MemoryKind};
 use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
+use crate::memory::{Block, MemoryKind};
 
 /// Zero wherever the driver has nothing to say.
 #[derive(Default)]
@@ -24,7 +24,7 @@ struct Attributes {
 }
 
 /// A block over `bytes` bytes of foreign memory, if they can serve as that kind in this context.
-pub(super) fn identify(
+pub(crate) fn identify(
     context: &Arc<Context>,
     kind: MemoryKind,
     address: u64,

@@ -5,10 +5,9 @@
 
 use std::mem::ManuallyDrop;
 
-use crate::buffer::Held;
 use crate::error::Result;
-use crate::order::{OpenTimeline, Reservation, submit};
-use crate::stream::Stream;
+use crate::handle::{Held, OpenTimeline, Stream};
+use crate::order::{Reservation, submit};
 
 /// Forgetting it keeps the range locked and the memory alive for ever.
 #[derive(Debug)]

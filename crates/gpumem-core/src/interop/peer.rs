@@ -5,11 +5,10 @@ use std::sync::Arc;
 use gpumem_sys::*;
 
 use crate::context::cuda;
-use crate::device::{Device, Parts};
 use crate::error::{ErrorKind, Result};
+use crate::handle::{Device, Parts, Stream};
 use crate::memory::{MemoryKind, Region};
 use crate::order::{Mode, submit_across};
-use crate::stream::Stream;
 use crate::transfer::check_lengths;
 
 /// One side of a copy.

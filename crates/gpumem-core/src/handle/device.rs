@@ -8,10 +8,11 @@ use gpumem_sys::{CUcontext, DriverApi, EntryPoint};
 use parking_lot::Mutex;
 
 use crate::code::{Loaded, Loader, Runtime};
-use crate::context::{Context, DeviceInfo, Occupancy, cuda};
+use crate::context::{Context, DeviceInfo, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Heap, LiveAllocation, MemoryKind, MemoryStats};
-use crate::order::{Gate, Timeline};
+use crate::order::Timeline;
+use crate::resident::{Gate, Occupancy};
 use crate::transfer::Transfers;
 use crate::wait::{Alarm, Deadline};
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::timeline::Timeline;
-use crate::context::{Context, Occupancy, Occupants};
+use crate::context::Context;
 use crate::error::{ErrorKind, Result};
+use crate::order::Timeline;
+use crate::resident::{Occupancy, Occupants};
 
 /// A stranger who takes longer is waiting for our caller, or is in a free, which holds the launch up anyway.
 const STRANGER_GRACE: Duration = Duration::from_secs(1);

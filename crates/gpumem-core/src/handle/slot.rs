@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::device::Device;
 use crate::error::Result;
+use crate::handle::Device;
 use crate::memory::{Allocation, Region};
 use crate::order::{Mode, Timeline};
 use crate::transfer::HostBytes;

@@ -5,15 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::buffer::Buffer;
 use crate::code::{Arguments, Dims, Fixed, Kernel, Loaded, Shape};
 use crate::context::cuda;
-use crate::device::Device;
 use crate::error::{ErrorKind, Result};
-use crate::launch::{Launch, Residency};
+use crate::handle::{Buffer, Device, Launch, Residency, Stream};
 use crate::memory::Allocation;
 use crate::order::{Mode, Timeline};
-use crate::stream::Stream;
 
 /// A shared handle to loaded code.
 #[derive(Debug, Clone)]

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::streams::Streams;
-use super::timeline::Timeline;
 use crate::error::Result;
+use crate::order::Timeline;
+use crate::resident::Streams;
 
 /// What keeps something foreign alive. Dropping it runs a stranger's code, so never do that under a lock.
 pub type Owner = Box<dyn Any + Send + Sync>;

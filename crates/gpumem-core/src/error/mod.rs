@@ -1,0 +1,109 @@
+//! The one error type.
+
+mod kind;
+mod version;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use gpumem_sys::CUresult;
+pub use kind::{ErrorKind, OutOfBounds};
+pub use version::Version;
+
+/// The result of a gpumem call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What was being done, why it failed, and what to try. Match on [`Error::kind`].
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    action: Cow<'static, str>,
+    label: Option<Arc<str>>,
+    kind: ErrorKind,
+}
+
+impl Error {
+    /// Wraps an error of your own, so that a closure which gpumem calls can return it.
+    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        ErrorKind::Other { cause: cause.into().into() }.into()
+    }
+
+    /// Why the call failed.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// The label of the array that it concerns, if that has one.
+    pub fn label(&self) -> Option<&str> {
+        self.0.label.as_deref()
+    }
+
+    /// The innermost caller has the last word.
+    #[cold]
+    pub(crate) fn about(mut self, label: Option<Arc<str>>) -> Self {
+        self.0.label = self.0.label.or(label);
+        self
+    }
+
+    pub(crate) fn is_driver(&self, result: CUresult) -> bool {
+        matches!(self.kind(), ErrorKind::Driver { code, .. } if *code == result.0)
+    }
+}
+
+impl From<ErrorKind> for Error {
+    #[cold]
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(Details { action: Cow::Borrowed("using the GPU"), label: None, kind }))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            Details { action, label: Some(label), kind } => write!(f, "{action}: array `{label}`: {kind}"),
+            Details { action, label: None, kind } => write!(f, "{action}: {kind}"),
+        }
+    }
+}
+
+/// The same as `Display`, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.kind() {
+            ErrorKind::Other { cause } => Some(&**cause),
+            _ => None,
+        }
+    }
+}
+
+/// Says what was being done when a result failed. The outermost caller has the last word.
+pub trait Doing<T>: Sized {
+    /// Describes the action only if it failed.
+    fn doing_with<S: Into<Cow<'static, str>>>(self, action: impl FnOnce() -> S) -> Result<T>;
+
+    /// Names the action.
+    #[inline]
+    fn doing(self, action: &'static str) -> Result<T> {
+        self.doing_with(|| action)
+    }
+}
+
+impl<T, E: Into<Error>> Doing<T> for Result<T, E> {
+    #[inline]
+    fn doing_with<S: Into<Cow<'static, str>>>(self, action: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| {
+            let mut error = error.into();
+            error.0.action = action().into();
+            error
+        })
+    }
+}

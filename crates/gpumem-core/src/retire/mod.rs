@@ -1,0 +1,5 @@
+//! Destroying things once their uses have ended.
+
+mod owners;
+
+pub(crate) use owners::{Foreign, Reaper};
