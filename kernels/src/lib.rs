@@ -47,8 +47,15 @@ pub const HEADERS: &[(&str, &str)] = headers![
     "gpumem/service.cuh",
     "gpumem/snapshot.cuh",
     "gpumem/span.cuh",
-    "gpumem/types.cuh"
+    "gpumem/types.cuh",
+    "gpumem/version.cuh"
 ];
+
+/// The version of `gpumem.cuh`, which rises in each release that adds a layout or a protocol.
+///
+/// A module that was compiled with the header has a `__device__` array, `gpumem_header_version`, whose size
+/// in bytes is that header's version. A module without the array has version 1.
+pub const HEADER_VERSION: u32 = 2;
 
 /// The kernels behind fills and copies. For gpumem's own use.
 #[doc(hidden)]
@@ -90,5 +97,35 @@ mod tests {
         on_disk.sort();
         assert_eq!(on_disk, HEADERS.iter().map(|header| header.0).collect::<Vec<_>>());
         Ok(())
+    }
+
+    fn text_of(name: &str) -> &'static str {
+        HEADERS.iter().find(|header| header.0 == name).expect("headers include only each other").1
+    }
+
+    #[test]
+    fn the_header_and_the_constant_agree_on_the_version() {
+        let definition = format!("__device__ char gpumem_header_version[{HEADER_VERSION}];");
+        assert!(text_of("gpumem/version.cuh").contains(&definition));
+    }
+
+    #[test]
+    fn every_header_with_a_protocol_includes_the_version() {
+        fn has_version(name: &str) -> bool {
+            let mut included =
+                text_of(name).lines().filter_map(|line| line.strip_prefix("#include <")?.strip_suffix('>'));
+            name == "gpumem/version.cuh" || included.any(has_version)
+        }
+        let without: Vec<_> =
+            HEADERS.iter().map(|header| header.0).filter(|name| !has_version(name)).collect();
+        assert_eq!(without, ["gpumem/grid.cuh"], "only the arithmetic on thread indices shares nothing");
+    }
+
+    #[test]
+    fn the_version_survives_in_modules_that_never_use_it() {
+        let declaration = format!(".b8 gpumem_header_version[{HEADER_VERSION}];");
+        for ptx in [BUILTIN_PTX, CONDITIONS_PTX, SAMPLE_PTX, EXPORT_PTX, FREE_PTX, PRINT_PTX] {
+            assert!(ptx.contains(&declaration));
+        }
     }
 }

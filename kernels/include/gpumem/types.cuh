@@ -1,6 +1,9 @@
 // Rust's integer types by their Rust names. NVRTC has no <stdint.h>.
 #pragma once
 
+// Every header that has a layout or a protocol includes this file, and so marks its module with the version.
+#include <gpumem/version.cuh>
+
 namespace gpumem {
 
 using u8 = unsigned char;
