@@ -3,10 +3,14 @@
 //! Each stage has a thread and a stream, and hands a buffer on only when its own work on it has
 //! finished. So the host does all the waiting: a copy that is queued behind a kernel would hold up
 //! the other direction's copies in the card's shared queues.
+//!
+//! If the system cannot start a thread for the uploads or the downloads, the calling thread makes
+//! them between its own chunks.
 
 use std::ops::Range;
+use std::panic;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::{panic, thread};
+use std::thread::{self, Scope, ScopedJoinHandle};
 
 use gpumem_core::{Doing, MemoryKind, Result, check_lengths};
 
@@ -24,6 +28,9 @@ const DEPTH: usize = 3;
 /// holds at most three input and three output chunks, so the data may be larger than its memory.
 /// Either end may be a Rust slice, an array or a view. Mapped arrays are the fastest, and chunks of
 /// 16 to 32 MiB suit both. When this returns, all of the output has arrived.
+///
+/// The uploads and the downloads each get a thread. If the system cannot start one, this thread makes
+/// those copies too, which is slower and gives the same result.
 ///
 /// `work` is called on this thread for each chunk in order, with a stream, the input chunk, the
 /// output chunk, and the index of their first element. The last chunk may be shorter. It should
@@ -55,7 +62,7 @@ const DEPTH: usize = 3;
 /// call has finished with your Rust slices.
 ///
 /// # Panics
-/// If `work` does, or if the system cannot start two threads.
+/// If `work` does.
 pub fn pipeline<'a, T: Element, U: Element>(
     device: &Device,
     input: impl Into<PipelineInput<'a, T>>,
@@ -77,31 +84,28 @@ pub fn pipeline<'a, T: Element, U: Element>(
     let (to_upload, uploaded) = Station::<T>::pair(&up, count, buffer_len)?;
     let (to_compute, computed) = Station::<U>::pair(&compute, count, buffer_len)?;
 
+    let (input, output, up, down) = (&input, &mut output, &up, &down);
+    let uploads = chunks().map_while(move |range| {
+        let mut buffer = to_upload.take()?;
+        match input.upload(up, range.clone(), &mut buffer.slice_mut(..range.len())) {
+            Ok(()) => to_upload.pass(buffer).then_some(Ok(())),
+            failure => Some(failure),
+        }
+    });
+    let downloads = chunks().map_while(move |range| {
+        let buffer = computed.take()?;
+        let outcome = output.download(down, range.clone(), &buffer.slice(..range.len()));
+        // Even if nobody wants the buffer back, the finished chunks still have to arrive.
+        Some(outcome.map(|()| _ = computed.pass(buffer)))
+    });
+
     thread::scope(|scope| {
-        let uploader = scope.spawn(|| {
-            let station = to_upload;
+        let (mut uploader, mut downloader) = (Stage::start(scope, uploads), Stage::start(scope, downloads));
+        let run = || {
+            // This owns its stations, so that an error or a panic drops them before the threads are joined.
+            let (uploaded, to_compute) = (uploaded, to_compute);
             for range in chunks() {
-                let Some(mut buffer) = station.take() else { break };
-                input.upload(&up, range.clone(), &mut buffer.slice_mut(..range.len()))?;
-                if !station.pass(buffer) {
-                    break;
-                }
-            }
-            Ok(())
-        });
-        let downloader = scope.spawn(|| {
-            let station = computed;
-            for range in chunks() {
-                let Some(buffer) = station.take() else { break };
-                output.download(&down, range.clone(), &buffer.slice(..range.len()))?;
-                // Even if nobody wants the buffer back, the finished chunks still have to arrive.
-                station.pass(buffer);
-            }
-            Ok(())
-        });
-        // This owns its stations, so that an error or a panic drops them before the threads are joined.
-        let run = move || {
-            for range in chunks() {
+                uploader.step()?;
                 let (Some(from), Some(mut to)) = (uploaded.take(), to_compute.take()) else { break };
                 work(&compute, &from.slice(..range.len()), &mut to.slice_mut(..range.len()), range.start)?;
                 compute.synchronize().doing("running a pipeline's kernels")?;
@@ -109,16 +113,49 @@ pub fn pipeline<'a, T: Element, U: Element>(
                 if !to_compute.pass(to) {
                     break;
                 }
+                downloader.step()?;
             }
-            drop((uploaded, to_compute));
             Ok(())
         };
         let outcome = run();
-        [uploader, downloader]
-            .map(|stage| stage.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
-            .into_iter()
-            .fold(outcome, Result::and)
+        outcome.and(uploader.finish()).and(downloader.finish())
     })
+}
+
+/// The uploads or the downloads. Each item of `Copies` makes one chunk's copy.
+enum Stage<'scope, Copies> {
+    OwnThread(ScopedJoinHandle<'scope, Result<()>>),
+    CallingThread(Copies),
+}
+
+impl<'scope, Copies: Iterator<Item = Result<()>> + Send + 'scope> Stage<'scope, Copies> {
+    fn start(scope: &'scope Scope<'scope, '_>, copies: Copies) -> Self {
+        // A spawn that fails drops its closure, so the thread gets the copies only once it exists.
+        let (sender, receiver) = mpsc::channel::<Copies>();
+        let run = move || receiver.recv().map_or(Ok(()), Iterator::collect);
+        match thread::Builder::new().name("gpumem-pipeline".into()).spawn_scoped(scope, run) {
+            Ok(thread) => match sender.send(copies) {
+                Ok(()) => Self::OwnThread(thread),
+                Err(mpsc::SendError(copies)) => Self::CallingThread(copies),
+            },
+            Err(_) => Self::CallingThread(copies),
+        }
+    }
+
+    /// Makes the next copy, unless the stage has a thread for that.
+    fn step(&mut self) -> Result<()> {
+        match self {
+            Self::OwnThread(_) => Ok(()),
+            Self::CallingThread(copies) => copies.next().unwrap_or(Ok(())),
+        }
+    }
+
+    fn finish(self) -> Result<()> {
+        match self {
+            Self::OwnThread(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            Self::CallingThread(_) => Ok(()),
+        }
+    }
 }
 
 /// One stage's place in a loop of buffers that it shares with another. Dropping it stops the other,

@@ -65,3 +65,51 @@ fn a_failed_call_gives_an_error_or_the_whole_output() -> Result<()> {
     assert!(errors > 10);
     Ok(())
 }
+
+/// Lets the process map only `room` bytes more than it has now, or without limit.
+#[cfg(target_os = "linux")]
+fn limit_address_space(room: Option<usize>) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB")).unwrap();
+    let mapped = 1024 * kib.trim().parse::<usize>().unwrap();
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a valid structure.
+    unsafe {
+        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut limit), 0);
+        limit.rlim_cur = room.map_or(limit.rlim_max, |room| (mapped + room) as _);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limit), 0);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_goes_on_with_fewer_threads_when_the_system_has_none() {
+    // With stacks this large, a limit on the address space stops threads and nothing else.
+    const STACK: usize = 1024 * MIB;
+    in_own_process(&[("RUST_MIN_STACK", &STACK.to_string())], || {
+        let Rig { gpu, .. } = &Rig::simulated(Profile::default())?;
+        let input = random::<u8>(99);
+        // This starts whichever threads the simulator itself needs.
+        pipeline(gpu, &input, &mut [0; 99], 4, copy)?;
+        for threads in [1, 0] {
+            limit_address_space(Some(threads * STACK + STACK / 2));
+            let started = std::thread::scope(|scope| {
+                let both = [(); 2].map(|()| std::thread::Builder::new().spawn_scoped(scope, || ()));
+                both.into_iter().flatten().flat_map(|thread| thread.join()).count()
+            });
+            assert_eq!(started, threads);
+
+            let (mut whole, mut part) = ([0; 99], [0; 99]);
+            pipeline(gpu, &input, &mut whole, 4, copy)?;
+            assert_eq!(whole[..], input);
+            let stopped = pipeline(gpu, &input, &mut part, 4, |stream, from, to, start| match start {
+                40 => Err(Error::other("enough")),
+                _ => copy(stream, from, to, start),
+            });
+            fails!(stopped, ErrorKind::Other { .. });
+            assert_eq!((&part[..40], &part[40..]), (&input[..40], &[0; 59][..]));
+            limit_address_space(None);
+        }
+        Ok(())
+    });
+}
