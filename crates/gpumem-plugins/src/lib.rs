@@ -143,7 +143,7 @@ pub unsafe extern "C" fn lease(
     let consumer = unsafe { adopt(consumer) };
     let tensor =
         with!(array, array => array.lease_dlpack(&consumer, &[array.len() / columns, columns])).unwrap();
-    if is_legacy { tensor.into_raw_legacy() } else { tensor.into_raw() }
+    if is_legacy { tensor.try_into_raw_legacy().unwrap() } else { tensor.into_raw() }
 }
 
 /// Gives it away to a stream, as a versioned tensor.

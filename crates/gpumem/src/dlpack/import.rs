@@ -2,7 +2,7 @@
 
 use gpumem_core::{Doing, ErrorKind, Loan, Mode, Result};
 
-use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType, READ_ONLY};
+use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType};
 use super::scalar::Scalar;
 use super::tensor::Tensor;
 use crate::array::kind::Kind;
@@ -66,9 +66,7 @@ fn shape_of(tensor: &Tensor, expected: DataType) -> Result<(Vec<usize>, usize)> 
         _ if description.dtype != expected => {
             "its elements are of another type; convert it, or import it as that type"
         }
-        _ if tensor.header().flags & READ_ONLY != 0 => {
-            "it is read-only, and an array can be written; copy it"
-        }
+        _ if tensor.is_read_only() => "it is read-only, and an array can be written; copy it",
         Some(len) if usize::try_from(description.ndim) == Ok(shape.len()) => {
             if len == 0 || is_row_by_row(&shape, tensor.strides()) {
                 return Ok((shape, len));

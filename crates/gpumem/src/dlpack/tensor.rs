@@ -3,18 +3,19 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
+use std::ptr::{NonNull, fn_addr_eq};
 
 use gpumem_core::{Doing, ErrorKind, Result};
 
-use super::abi::{Description, Legacy, VERSION, Versioned};
+use super::abi::{Description, Legacy, READ_ONLY, VERSION, Versioned};
+use crate::array::Rejected;
 
 /// A DLPack tensor on its way from one library to another. Dropping it calls its deleter.
 ///
 /// | Form | Python's capsule | To C | From C |
 /// |---|---|---|---|
 /// | `DLManagedTensorVersioned` | `dltensor_versioned` | [`into_raw`](Self::into_raw) | [`from_raw`](Self::from_raw) |
-/// | `DLManagedTensor` | `dltensor` | [`into_raw_legacy`](Self::into_raw_legacy) | [`from_raw_legacy`](Self::from_raw_legacy) |
+/// | `DLManagedTensor` | `dltensor` | [`try_into_raw_legacy`](Self::try_into_raw_legacy) | [`from_raw_legacy`](Self::from_raw_legacy) |
 pub struct Tensor(pub(super) NonNull<Versioned>);
 
 // SAFETY: its description never changes, and its maker promises that any thread may call its deleter.
@@ -42,6 +43,9 @@ impl Tensor {
 
     /// Takes a `DLManagedTensor*`.
     ///
+    /// That form has no read-only flag, so the tensor counts as writable, unless this copy of gpumem made it
+    /// from a read-only one.
+    ///
     /// # Errors
     /// [`ErrorKind::InvalidInput`] if it is null.
     ///
@@ -56,9 +60,12 @@ impl Tensor {
             }
         }
         // SAFETY: the caller's promise.
-        let description = unsafe { not_null::<Legacy>(tensor)?.as_ref() }.description;
+        let &Legacy { description, manager, deleter } = unsafe { not_null(tensor)?.as_ref() };
+        let is_ours = deleter.is_some_and(|own| fn_addr_eq(own, delete_legacy as unsafe extern "C" fn(_)));
+        // SAFETY: only `wrap_as_legacy` uses that deleter, and its manager is the versioned tensor inside.
+        let flags = if is_ours { unsafe { (*manager.cast::<Versioned>()).flags } } else { 0 };
         let outer =
-            Versioned { version: VERSION, manager: tensor, deleter: Some(delete), flags: 0, description };
+            Versioned { version: VERSION, manager: tensor, deleter: Some(delete), flags, description };
         Ok(Self(NonNull::from(Box::leak(Box::new(outer)))))
     }
 
@@ -68,16 +75,36 @@ impl Tensor {
         ManuallyDrop::new(self).0.as_ptr().cast()
     }
 
-    /// Gives a `DLManagedTensor*`, for receivers from before DLPack 1.0.
-    #[must_use]
-    pub fn into_raw_legacy(self) -> *mut c_void {
-        unsafe extern "C" fn delete(outer: *mut Legacy) {
-            // SAFETY: it is the box made below, whose manager is the tensor that it owns.
-            drop(NonNull::new(unsafe { Box::from_raw(outer) }.manager.cast()).map(Tensor));
+    /// Gives a `DLManagedTensor*`, for receivers from before DLPack 1.0. The receiver must call its deleter
+    /// once.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if the tensor is read-only, which that form cannot tell its receiver.
+    pub fn try_into_raw_legacy(self) -> Result<*mut c_void, Rejected<Self>> {
+        let problem = "it is read-only, which DLPack's legacy form cannot say; use `into_raw`, or copy it";
+        let check = if self.is_read_only() { Err(ErrorKind::invalid(problem)) } else { Ok(()) };
+        match check.doing("giving a tensor away") {
+            Ok(()) => Ok(self.wrap_as_legacy()),
+            Err(error) => Err(Rejected { error, value: self }),
         }
-        let outer =
-            Legacy { description: *self.description(), manager: self.into_raw(), deleter: Some(delete) };
+    }
+
+    /// Gives a `DLManagedTensor*`, even of a read-only tensor. That form has no read-only flag, so any
+    /// receiver but this copy of gpumem takes the tensor for writable.
+    #[must_use]
+    #[deprecated = "it hides a tensor's read-only flag from the receiver; use `try_into_raw_legacy`"]
+    pub fn into_raw_legacy(self) -> *mut c_void {
+        self.wrap_as_legacy()
+    }
+
+    fn wrap_as_legacy(self) -> *mut c_void {
+        let description = *self.description();
+        let outer = Legacy { description, manager: self.into_raw(), deleter: Some(delete_legacy) };
         Box::into_raw(Box::new(outer)).cast()
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        self.header().flags & READ_ONLY != 0
     }
 
     /// Its size in each dimension, as DLPack counts.
@@ -106,6 +133,13 @@ impl Tensor {
             _ => &[],
         }
     }
+}
+
+/// It is never inlined, so that it has one address for `from_raw_legacy` to know it by.
+#[inline(never)]
+unsafe extern "C" fn delete_legacy(outer: *mut Legacy) {
+    // SAFETY: it is the box from `wrap_as_legacy`, whose manager is the tensor that it owns.
+    drop(NonNull::new(unsafe { Box::from_raw(outer) }.manager.cast()).map(Tensor));
 }
 
 fn not_null<T>(tensor: *mut c_void) -> Result<NonNull<T>> {

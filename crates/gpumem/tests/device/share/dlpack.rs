@@ -57,6 +57,7 @@ fn an_export_describes_its_array<K: Kind>() -> Result<()> {
     Ok(())
 }
 
+#[allow(deprecated, reason = "released programs call it")]
 fn a_lease_is_exclusive_and_ends_in_its_consumers_order<K: Kind>() -> Result<()> {
     let rig @ Rig { a, b, c, .. } = &Rig::new()?;
     let (mut array, zeros) = (Array::<u32, K>::zeros(a, 6)?, DeviceArray::zeros(a, 6)?);
@@ -192,4 +193,43 @@ fn a_tensor_that_cannot_be_an_array_is_refused_and_deleted_once() -> Result<()> 
     // SAFETY: it is refused.
     fails!(unsafe { Tensor::from_raw_legacy(std::ptr::null_mut()) }, ErrorKind::InvalidInput { .. });
     Ok(())
+}
+
+/// A tensor of a new array's elements, with these flags.
+fn flagged(stream: &Stream, flags: u64) -> Result<Tensor> {
+    let raw = DeviceArray::<u32>::ones(stream, 4)?.into_dlpack(stream, &[4])?.into_raw();
+    // SAFETY: the tensor is ours, and is of this form.
+    unsafe {
+        (*raw.cast::<Raw>()).flags = flags;
+        Tensor::from_raw(raw)
+    }
+}
+
+#[test]
+#[allow(deprecated, reason = "released programs call it")]
+fn a_read_only_tensor_stays_so_through_the_legacy_form() -> Result<()> {
+    let Rig { a, .. } = &Rig::new()?;
+    let mut tensor = flagged(a, 1)?;
+    for _ in 0..2 {
+        // SAFETY: the tensor is ours, and is ready on that stream.
+        let refusal =
+            unsafe { DeviceArray::<u32>::from_dlpack(a, Tensor::from_raw_legacy(tensor.into_raw_legacy())?) };
+        let Rejected { error, value, .. } = refusal.unwrap_err();
+        assert!(error.to_string().contains("read-only"), "{error}");
+        tensor = value;
+    }
+    Ok(())
+}
+
+#[test]
+fn only_a_writable_tensor_is_given_away_in_the_legacy_form() -> Result<()> {
+    let Rig { a, .. } = &Rig::new()?;
+    let Rejected { error, value, .. } = flagged(a, 1)?.try_into_raw_legacy().unwrap_err();
+    assert!(error.to_string().contains("read-only") && value.shape() == [4], "{error}");
+
+    let legacy = flagged(a, 2)?.try_into_raw_legacy()?;
+    // SAFETY: the tensor is ours, and is ready on that stream.
+    let (array, _) = unsafe { DeviceArray::<u32>::from_dlpack(a, Tensor::from_raw_legacy(legacy)?) }?;
+    assert_eq!(array.to_vec()?, [1; 4]);
+    Ok(array.into_owner::<Tensor>().map(drop)?)
 }
