@@ -7,9 +7,25 @@
 //! | a `CudaSlice`, for one call | gpumem | [`with_view`], [`with_view_mut`] |
 //! | a `CudaSlice`, for longer | gpumem | [`into_array`], and then perhaps [`into_slice`] |
 //! | an array | cudarc's cuBLAS, copies and the like | [`lend`], [`lend_mut`] |
+//! | a host view or a [`Frame`] | cudarc's copies | pass `&view` or `&mut view`, and not `&*view` |
+//! | any other `[T]` in gpumem's memory | cudarc's copies | [`synced`], [`synced_mut`] |
 //!
 //! Each side's work is ordered behind the other's. gpumem refuses a stream that is being captured. Like any
 //! call of cudarc's, these may leave its context current.
+//!
+//! # Copies to and from gpumem's host memory
+//!
+//! cudarc takes every `[T]` for pageable memory, whose copies the driver finishes before it returns. The
+//! memory behind gpumem's host views is pinned or managed, so the driver only queues those copies. **Given a
+//! bare `[T]` in such memory, cudarc returns early, and its copy races with whatever you do next.**
+//!
+//! So [`HostView`], [`HostViewMut`] and [`Frame`] implement cudarc's [`HostSlice`], and make the copy
+//! synchronize its stream. A part of a view, a [finished chunk](crate::live::FinishedRanges) and the contents
+//! of a [`HostArena`](crate::collect::HostArena) are bare slices: pass them through [`synced`] or
+//! [`synced_mut`]. cudarc skips the synchronization if its context has stored an error meanwhile, which its
+//! `check_err` then reports.
+//!
+//! # Example
 //!
 //! ```no_run
 #![doc = include_str!("../examples/with_cudarc.rs")]
@@ -20,13 +36,14 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice,
-    SyncOnDrop,
+    HostSlice, SyncOnDrop,
 };
 use gpumem_core::{Doing, ErrorKind, Result};
 
-use crate::array::{DeviceArray, Element, Rejected, Slice};
+use crate::array::{DeviceArray, Element, HostView, HostViewMut, Rejected, Slice};
 use crate::device::Device;
 use crate::interop::{Loan, LoanMut};
+use crate::live::Frame;
 use crate::stream::Stream;
 
 /// The device for a context. One that is not primary is kept alive until the device is closed.
@@ -209,4 +226,72 @@ impl<T> DevicePtrMut<T> for Lent<LoanMut<'_, T>> {
     fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
         (self.loan.as_mut_ptr() as CUdeviceptr, self.order(stream))
     }
+}
+
+/// Host elements whose copies by cudarc are over when they return, from [`synced`] or [`synced_mut`].
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct Synced<T>([T]);
+
+/// Makes cudarc finish a copy from `elements` before it returns, even if they are in pinned memory.
+///
+/// ```no_run
+/// # use gpumem::{with_cudarc::synced, *};
+/// # fn f(theirs: std::sync::Arc<cudarc::driver::CudaStream>, array: MappedArray<f32>) -> Result<()> {
+/// let head = theirs.clone_htod(synced(&array.host()?[..4])).map_err(Error::other)?;
+/// # Ok(()) }
+/// ```
+pub fn synced<T>(elements: &[T]) -> &Synced<T> {
+    // SAFETY: `Synced` is a transparent wrapper of the slice.
+    unsafe { &*(std::ptr::from_ref(elements) as *const Synced<T>) }
+}
+
+/// Makes cudarc finish a copy to `elements` before it returns, even if they are in pinned memory.
+pub fn synced_mut<T>(elements: &mut [T]) -> &mut Synced<T> {
+    // SAFETY: `Synced` is a transparent wrapper of the slice.
+    unsafe { &mut *(std::ptr::from_mut(elements) as *mut Synced<T>) }
+}
+
+/// cudarc holds the guard that these methods give until it has queued its copy. Dropping the guard
+/// synchronizes the stream, so the copy is over before the borrow of the elements ends.
+macro_rules! host_slices {
+    ($($(#[$doc:meta])* $type:ty $(where T: $bound:ident)?, |$this:ident| $shared:expr, $exclusive:expr;)*) => {$(
+        $(#[$doc])*
+        impl<T $(: $bound)?> HostSlice<T> for $type {
+            fn len(&self) -> usize {
+                let $this = self;
+                <[T]>::len($shared)
+            }
+
+            unsafe fn stream_synced_slice<'a>(&'a self, stream: &'a CudaStream) -> (&'a [T], SyncOnDrop<'a>) {
+                let $this = self;
+                ($shared, SyncOnDrop::sync_stream(stream))
+            }
+
+            unsafe fn stream_synced_mut_slice<'a>(
+                &'a mut self,
+                stream: &'a CudaStream,
+            ) -> (&'a mut [T], SyncOnDrop<'a>) {
+                let $this = self;
+                ($exclusive, SyncOnDrop::sync_stream(stream))
+            }
+        }
+    )*};
+}
+host_slices! {
+    /// A copy to or from the elements synchronizes its stream.
+    Synced<T>, |wrapper| &wrapper.0, &mut wrapper.0;
+    /// A copy to or from the view synchronizes its stream.
+    HostViewMut<'_, T> where T: Element, |view| view, view;
+    /// A copy from the view synchronizes its stream. A copy to the view does not compile.
+    HostView<'_, T> where T: Element, |view| view, refuse_to_write(view);
+    /// A copy from the frame synchronizes its stream. A copy to the frame does not compile.
+    Frame<'_, T>, |frame| frame, refuse_to_write(frame);
+}
+
+/// cudarc has one trait for the source and the destination of a copy, so no bound can rule this call out.
+/// Instantiating it fails the build.
+fn refuse_to_write<T>(_: &[T]) -> &mut [T] {
+    const { assert!(align_of::<T>() == 0, "cudarc cannot copy to a read-only view or a frame") };
+    unreachable!()
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
 use cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use cudarc::driver::{CudaContext, CudaStream};
+use gpumem::collect::HostArena;
 use gpumem::live::*;
-use gpumem::with_cudarc::{device, into_array, into_slice, lend, lend_mut, stream, with_view, with_view_mut};
+use gpumem::with_cudarc::*;
 
 use super::*;
 
@@ -173,6 +174,78 @@ fn a_stream_in_capture_is_refused() {
         fails!(ours.synchronize(), ErrorKind::InvalidInput { .. });
         theirs.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
         assert_eq!(array.to_vec()?, [1; 4]);
+        Ok(())
+    });
+}
+
+/// Keeps a stream of cudarc's busy for long enough that a copy which does not wait is overtaken.
+fn stall_theirs(rig: &Rig, theirs: &Arc<CudaStream>) -> Result<()> {
+    rig.stall_for(&stream(theirs)?, Duration::from_millis(200))
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn their_copies_to_and_from_host_views_are_over_when_they_return() {
+    fn copy_both_ways<K: Kind>(rig: &Rig, theirs: &Arc<CudaStream>) -> Outcome {
+        let (mut array, mut slice) = (Array::<u32, K>::zeros(&rig.a, 4)?, theirs.clone_htod(&[7_u32; 4])?);
+        let mut view = array.host_mut()?;
+        stall_theirs(rig, theirs)?;
+        theirs.memcpy_dtoh(&slice, &mut view)?;
+        assert_eq!(*view, [7; 4]);
+
+        view.fill(8);
+        stall_theirs(rig, theirs)?;
+        theirs.memcpy_htod(&view, &mut slice)?;
+        view.fill(9);
+        drop(view);
+        assert_eq!(theirs.clone_dtoh(&slice)?, [8; 4]);
+
+        stall_theirs(rig, theirs)?;
+        theirs.memcpy_htod(&array.host()?, &mut slice)?;
+        array.host_mut()?.fill(0);
+        assert_eq!(theirs.clone_dtoh(&slice)?, [9; 4]);
+        Ok(())
+    }
+    with_two_streams(|rig, [theirs, _]| {
+        copy_both_ways::<kind::Mapped>(rig, &theirs)?;
+        copy_both_ways::<kind::Device>(rig, &theirs)?;
+        copy_both_ways::<kind::Unified>(rig, &theirs)
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn their_copies_of_synced_slices_are_over_when_they_return() {
+    with_two_streams(|rig, [theirs, _]| {
+        let (mut arena, mut slice) = (HostArena::<u32>::new(&rig.gpu, 4)?, theirs.clone_htod(&[7_u32; 2])?);
+        stall_theirs(rig, &theirs)?;
+        theirs.memcpy_dtoh(&slice, synced_mut(&mut arena.roots_mut()[1..3]))?;
+        assert_eq!(arena.roots(), [0, 7, 7, 0]);
+
+        stall_theirs(rig, &theirs)?;
+        theirs.memcpy_htod(synced(&arena.roots()[..2]), &mut slice)?;
+        arena.roots_mut().fill(1);
+        assert_eq!(theirs.clone_dtoh(&slice)?, [0, 7]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn their_copy_from_a_frame_is_over_when_it_returns() {
+    with_two_streams(|rig @ Rig { a, gpu, .. }, [theirs, _]| {
+        let module = gpu.load(include_str!("../cuda/live.ptx"))?;
+        // SAFETY: it has this signature, and checks every index.
+        let paint = unsafe { module.kernel::<(Publisher<u32>, u64)>("paint") }?;
+        let ((publisher, mut frames), mut slice) = (snapshots(a, 4)?, theirs.alloc_zeros::<u32>(4)?);
+        paint.spawn(4, (publisher, 0))?.join()?;
+        let frame = frames.latest()?.unwrap();
+
+        let ours = stream(&theirs)?;
+        stall_theirs(rig, &theirs)?;
+        theirs.memcpy_htod(&frame, &mut slice)?;
+        assert!(ours.is_idle()?);
+        assert_eq!(theirs.clone_dtoh(&slice)?, [0, 1, 2, 3]);
         Ok(())
     });
 }
