@@ -41,7 +41,12 @@ public:
     __device__ bool cancelled() const { return port_.cancelled(); }
 
 private:
-    // Not `atomicAdd_system`, which is illegal on host memory unless the bus has native atomics.
+    // This atomic has device scope although the host reads the result. `atomicAdd_system` is illegal on
+    // host memory unless the bus has native atomics, and compute-sanitizer rejects it there. Device scope
+    // is enough for two reasons. The host never writes the element meanwhile, so the add has to be atomic
+    // only among the kernel's threads. And the card does not keep the sum to itself: on an H100 the host
+    // sees it within microseconds with no later fence, exactly as with `atomicAdd_system`. NVIDIA's memory
+    // model does not promise that, so a test in gpumem's `tests/device/live/arrays.rs` pins it.
     template <class U>
     __device__ static U add_to(U* place, U amount) { return atomicAdd(place, amount); }
     __device__ static i64 add_to(i64* place, i64 amount) { return add_to(reinterpret_cast<u64*>(place), u64(amount)); }

@@ -1,5 +1,6 @@
 //! Live arrays, and a running kernel's handle.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::*;
@@ -20,6 +21,34 @@ fn a_flag_publishes_its_payload_in_both_directions() -> Result<()> {
         }
         running.join()?;
     }
+    Ok(())
+}
+
+#[test]
+fn an_add_reaches_the_host_with_earlier_stores_and_no_later_fence() -> Result<()> {
+    const THREADS: u32 = 2 * 32;
+    let Rig { a, gpu, .. } = &Rig::new()?;
+    let module = gpu.load(include_str!("../cuda/live_add.ptx"))?;
+    // SAFETY: it has this signature, checks every index, and bears a change of `stop`.
+    let kernel = unsafe { module.kernel::<(Live<u32>, InOut<u32>, In<u32>)>("add_then_spin") }?;
+    let (count, mut stop) = (LiveArray::zeros(a, 1)?, MappedArray::from_slice(a, &[0])?);
+    let mut payload = MappedArray::<u32>::zeros(a, THREADS as usize)?;
+    // Not `peek` and `poke`, whose driver calls might do a fence's work.
+    // SAFETY: both arrays outlive these references, and the host uses them in no other way meanwhile.
+    let (words, is_stopped) = unsafe {
+        let words = &*payload.host_mut()?.as_mut_ptr().cast::<[AtomicU32; THREADS as usize]>();
+        (words, AtomicU32::from_ptr(stop.host_mut()?.as_mut_ptr()))
+    };
+
+    let running = kernel.spawn(Shape::grid(2).block(32), (&count, &mut payload, &stop))?;
+    let arrival = count.wait_until_timeout(0, Duration::from_secs(10), |count| count == THREADS);
+    let seen = words.each_ref().map(|word| word.load(Ordering::Relaxed));
+    let had_finished = running.is_finished()?;
+    is_stopped.store(1, Ordering::Release);
+    running.join().and(arrival)?;
+
+    assert!(!had_finished, "the end of the kernel may have published the adds");
+    assert_eq!(seen, std::array::from_fn(|rank| 3 * rank as u32 + 1));
     Ok(())
 }
 
