@@ -59,24 +59,14 @@ mod array;
 pub mod collect;
 mod device;
 pub mod dlpack;
-mod driver;
 mod graph;
 pub mod heap;
 mod interop;
 mod kernel;
 pub mod live;
 mod pipeline;
-mod reply;
-mod service;
-#[cfg(feature = "sim")]
-pub mod sim;
 #[cfg(doctest)]
 mod soundness;
-mod stream;
-#[cfg(all(feature = "_fault-sweep", target_os = "linux", target_env = "gnu"))]
-mod sweep;
-#[cfg(feature = "cudarc")]
-pub mod with_cudarc;
 
 pub use array::{
     Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
@@ -85,20 +75,23 @@ pub use array::{
 /// Elements are [`bytemuck::Pod`]. To derive that without depending on `bytemuck` yourself, add
 /// `#[bytemuck(crate = "gpumem::bytemuck")]`.
 pub use bytemuck;
-pub use device::{Device, OpenOptions};
+#[cfg(feature = "sim")]
+pub use device::sim;
+pub use device::{Device, OpenOptions, Stream, Timestamp};
 pub use gpumem_core::{
     Advice, DeviceInfo, Dims, Error, ErrorKind, LiveAllocation, Location, MemoryKind, MemoryStats,
     MemoryUsage, OutOfBounds, Result, Shape, Version,
 };
 pub use gpumem_kernels::SAMPLE_PTX;
 pub use graph::{Graph, Recorder};
+#[cfg(feature = "cudarc")]
+pub use interop::with_cudarc;
 pub use interop::{Loan, LoanMut};
 pub use kernel::{
     Arg, Args, Condition, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature,
 };
+pub use live::reply::{Reply, ReplyTo, reply};
+pub use live::service::Service;
 /// The home of the bounds on [`Array::ones`] and [`Array::arange`].
 pub use num_traits;
 pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
-pub use reply::{Reply, ReplyTo, reply};
-pub use service::Service;
-pub use stream::{Stream, Timestamp};

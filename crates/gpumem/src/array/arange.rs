@@ -8,7 +8,7 @@ use num_traits::NumCast;
 use super::element::Element;
 use super::kind::Kind;
 use super::owned::Array;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// The values are made on the host, this many bytes at a time.
 const BATCH_BYTES: usize = 4 << 20;

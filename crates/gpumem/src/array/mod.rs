@@ -3,6 +3,7 @@
 mod arange;
 mod element;
 mod host;
+mod iter;
 pub mod kind;
 mod owned;
 mod peek;
@@ -15,6 +16,7 @@ mod view;
 pub use element::Element;
 pub(crate) use element::bytes_for;
 pub use host::{HostView, HostViewMut};
+pub(crate) use iter::until_an_error;
 pub use owned::{Array, DeviceArray, MappedArray, UnifiedArray};
 pub use rejected::Rejected;
 pub use slice::Slice;

@@ -13,8 +13,7 @@ use super::element::{Element, bytes_for, check_layout};
 use super::kind::{self, Kind};
 use super::rejected::Rejected;
 use super::slice::{Slice, Span, Stored};
-use crate::device::Device;
-use crate::stream::Stream;
+use crate::device::{Device, Stream};
 
 /// An array in the card's own memory. Kernels are fastest here, and a host view is a copy.
 pub type DeviceArray<T> = Array<T, kind::Device>;

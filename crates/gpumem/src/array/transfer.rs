@@ -6,7 +6,7 @@ use gpumem_core::{Doing, ErrorKind, Result, check_lengths};
 
 use super::element::Element;
 use super::slice::Slice;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 impl<T: Element> Slice<T> {
     /// Queues setting every element to `value`.

@@ -6,7 +6,7 @@ use gpumem_core::{Advice, Doing, Location, Result};
 
 use super::element::Element;
 use super::owned::UnifiedArray;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 impl<T: Element> UnifiedArray<T> {
     /// Queues moving a range's pages, which is faster than faulting them in one by one.

@@ -6,7 +6,7 @@ use gpumem_core::{Doing, Result};
 
 use super::bump::{self, Bump, Layout};
 use crate::array::{Element, View, bytes_for};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// The parameter `gpumem::Append<T>`. Pass `&mut buffer`.
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use gpumem_core::{Doing, Result};
 use super::bump::{self, Bump, Layout};
 use super::host::HostArena;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// Device memory in which kernels build lists, trees and runs, with a fixed number of roots `R` to find
 /// them by. A root is usually a [`Link`](super::Link) or a [`Run`](super::Run).

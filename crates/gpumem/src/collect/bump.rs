@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gpumem_core::{Argument, ErrorKind, MAX_ALIGN, Mode, Result};
 
 use crate::array::{DeviceArray, Element, bytes_for};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// Where the roots and the pieces begin.
 #[derive(Debug, Clone, Copy, PartialEq)]

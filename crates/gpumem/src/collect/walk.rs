@@ -7,8 +7,7 @@ use gpumem_core::{Doing, ErrorKind, Result};
 
 use super::host::HostArena;
 use super::link::Link;
-use crate::array::Element;
-use crate::live::until_an_error;
+use crate::array::{Element, until_an_error};
 
 impl<R: Element> HostArena<R> {
     /// The nodes of a list, up to a null link or the first error.

@@ -10,7 +10,7 @@ use super::scalar::Scalar;
 use super::tensor::Tensor;
 use crate::array::kind::Kind;
 use crate::array::{Array, Rejected};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 #[repr(C)]
 pub(super) struct Export {

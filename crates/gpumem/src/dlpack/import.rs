@@ -7,7 +7,7 @@ use super::scalar::Scalar;
 use super::tensor::Tensor;
 use crate::array::kind::Kind;
 use crate::array::{Array, Rejected};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 const IMPORTING: &str = "importing a tensor";
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use gpumem_core::{Doing, Mode, Recording, Result, Shape, check_lengths};
 
 use crate::array::{Element, Slice};
-use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, Signature};
-use crate::live::Lasting;
+use crate::kernel::{Args, Condition, Kernel, Lasting, RawArgs, RawKernel, Signature};
 
 /// Takes the steps of a [`Graph`](crate::Graph), or of one body in it. Nothing runs meanwhile.
 ///

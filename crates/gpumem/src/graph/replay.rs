@@ -6,9 +6,8 @@ use std::sync::Arc;
 use gpumem_core::{Doing, ErrorKind, Result};
 
 use super::recorder::Recorder;
-use crate::device::Device;
-use crate::live::{Lasting, Running};
-use crate::stream::Stream;
+use crate::device::{Device, Stream};
+use crate::kernel::{Lasting, Running};
 
 /// Launches, copies and fills that are recorded once, and replayed as one operation.
 ///

@@ -6,8 +6,8 @@ use super::kernels::launch;
 use super::pointer::HeapPtr;
 use crate::array::{DeviceArray, Element, Slice, bytes_for};
 use crate::collect::{Arena, Layout, Run};
+use crate::device::Stream;
 use crate::kernel::{In, InOut};
-use crate::stream::Stream;
 
 /// `Block` in `export.cu`: an address, an offset in the destination, and a size.
 type Block = [u64; 3];

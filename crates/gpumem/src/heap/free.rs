@@ -7,8 +7,8 @@ use super::pointer::HeapPtr;
 use super::search::{Found, places_of};
 use crate::array::{Element, Slice};
 use crate::collect::Link;
+use crate::device::Stream;
 use crate::kernel::In;
-use crate::stream::Stream;
 
 /// Frees each block that the table names, once however often it is named, and nulls the table.
 ///

@@ -2,8 +2,8 @@
 
 use gpumem_core::Result;
 
+use crate::device::Stream;
 use crate::kernel::{Args, Module, Signature};
-use crate::stream::Stream;
 
 /// As many as a multiprocessor holds. More would only add their start-up cost.
 const THREADS_PER_MULTIPROCESSOR: usize = 2048;

@@ -7,8 +7,8 @@ use super::pointer::HeapPtr;
 use super::search::{Entry, Found, places_of};
 use crate::array::{Element, Slice, bytes_for};
 use crate::collect::{Arena, Link};
+use crate::device::Stream;
 use crate::kernel::{In, InOut};
-use crate::stream::Stream;
 
 type GatherNodes = (In<u64>, In<u64>, In<Entry>, In<u64>, u64, u64, InOut<u64>);
 

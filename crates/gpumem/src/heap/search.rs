@@ -5,8 +5,8 @@ use gpumem_core::{ErrorKind, Result};
 use super::kernels::launch;
 use crate::array::{DeviceArray, Element, Slice, View};
 use crate::collect::Link;
+use crate::device::Stream;
 use crate::kernel::{In, InOut};
-use crate::stream::Stream;
 
 /// An address and its node's number.
 pub(super) type Entry = [u64; 2];

@@ -5,9 +5,7 @@ use std::ffi::c_void;
 use gpumem_core::{Doing, Driver, Result};
 use gpumem_sys::{CUcontext, CUstream, DriverApi};
 
-use crate::device::Device;
-use crate::driver;
-use crate::stream::Stream;
+use crate::device::{Device, Stream, driver};
 
 impl Device {
     /// Works in a `CUcontext` of somebody else's. A null one means this thread's current context.

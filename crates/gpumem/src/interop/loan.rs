@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use gpumem_core::{Doing, Mode, Result};
 
 use crate::array::{Element, Slice};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// A pointer for calls on one stream to read through, from [`Slice::lend`].
 ///

@@ -4,6 +4,8 @@ mod adopt;
 mod loan;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[cfg(feature = "cudarc")]
+pub mod with_cudarc;
 mod wrap;
 
 pub use loan::{Loan, LoanMut};

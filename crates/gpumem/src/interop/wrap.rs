@@ -6,7 +6,7 @@ use gpumem_core::{Buffer, Doing, ErrorKind, Result};
 
 use crate::array::kind::Kind;
 use crate::array::{Array, Element, Rejected, bytes_for};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 impl<T: Element, K: Kind> Array<T, K> {
     /// Wraps `len` elements of foreign memory, which are ready once the work now on `stream` is done.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use gpumem_core::{Argument, Mode, Reach};
 
+use super::end::KernelEnd;
+use super::lasting::Lasting;
 use crate::array::{Array, Element, Slice, View, ViewMut};
 use crate::collect::{Append, AppendBuffer, Arena, ConstArena};
-use crate::live::{
-    FromHost, KernelEnd, Lasting, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost,
-};
-use crate::reply::ReplyTo;
+use crate::live::reply::ReplyTo;
+use crate::live::{FromHost, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost};
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
 #[derive(Debug)]

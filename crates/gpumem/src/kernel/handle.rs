@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use gpumem_core::{Arguments, Dims, Doing, Function, Residency, Result, Shape};
 
+use super::running::Running;
 use super::tuples::{Args, RawArgs, Signature};
-use crate::live::Running;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// A kernel with the parameters `S`, from [`Module::kernel`](crate::Module::kernel). Its launches are safe.
 ///

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use gpumem_core::{Arguments, Reach};
 
 use super::arguments::{Arg, Param, RawArg};
-use crate::live::{KernelEnd, Lasting};
+use super::end::KernelEnd;
+use super::lasting::Lasting;
 
 /// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
 /// sealed.

@@ -7,11 +7,9 @@ use std::time::Duration;
 
 use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
-use super::lasting::Lasting;
-use super::port::Port;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, Lasting, Port};
 
 /// The parameter `gpumem::Live<T>`. Pass `&live_array`.
 #[derive(Debug)]

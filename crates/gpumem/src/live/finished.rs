@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use gpumem_core::{Deadline, Doing, Result};
 
-use super::running::KernelEnd;
-use super::to_host::{Receiver, channel_to_host, until_an_error};
-use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len};
-use crate::stream::Stream;
+use super::to_host::{Receiver, channel_to_host};
+use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len, until_an_error};
+use crate::device::Stream;
+use crate::kernel::KernelEnd;
 
 /// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
 ///

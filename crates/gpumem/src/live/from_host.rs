@@ -6,9 +6,9 @@ use std::time::Duration;
 use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::KernelEnd;
 
 /// A long batch is announced in pieces of this many records, so that the kernel starts on it early.
 const ANNOUNCE_EVERY: usize = 1024;

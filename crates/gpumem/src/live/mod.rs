@@ -23,23 +23,18 @@
 mod array;
 mod finished;
 mod from_host;
-mod lasting;
-mod port;
+pub(crate) mod reply;
 mod requests;
 mod ring;
-mod running;
+pub(crate) mod service;
 mod snapshot;
 mod to_host;
 
 pub use array::{Live, LiveArray, LiveValue};
 pub use finished::{FinishedRanges, Output, finished_ranges};
 pub use from_host::{FromHost, Sender, channel_to_device};
-pub(crate) use lasting::Lasting;
 pub use requests::Requests;
-pub(crate) use requests::Workers;
-pub(crate) use ring::Slots;
-pub(crate) use running::KernelEnd;
-pub use running::Running;
 pub use snapshot::{Frame, Publisher, Snapshots, snapshots};
-pub(crate) use to_host::until_an_error;
 pub use to_host::{Receiver, ToHost, channel_to_host};
+
+pub use crate::kernel::Running;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use gpumem_core::{Alarm, Deadline, ErrorKind, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::KernelEnd;
 
 /// `Requests::SPACING` in the header.
 const SPACING: usize = 8;
@@ -25,7 +25,7 @@ pub struct Requests<Q, A> {
 
 /// The host's end. Each worker is known by the position of its current or next request.
 #[derive(Debug)]
-pub(crate) struct Workers<Q, A> {
+pub(super) struct Workers<Q, A> {
     requests: Ring<Q>,
     responses: Ring<A>,
     idle: Vec<u64>,
@@ -35,7 +35,7 @@ pub(crate) struct Workers<Q, A> {
 }
 
 impl<Q: Element, A: Element> Workers<Q, A> {
-    pub(crate) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
+    pub(super) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
         if count == 0 || size_of::<Q>() == 0 || size_of::<A>() == 0 {
             let problem = "a service needs a worker, and requests and responses of some size";
             return Err(ErrorKind::invalid(problem).into());
@@ -51,23 +51,23 @@ impl<Q: Element, A: Element> Workers<Q, A> {
         ))
     }
 
-    pub(crate) fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.idle.len() + self.busy.len()
     }
 
     #[inline]
-    pub(crate) fn count_busy(&self) -> usize {
+    pub(super) fn count_busy(&self) -> usize {
         self.busy.len()
     }
 
     #[inline]
-    pub(crate) fn check_usable(&self) -> Result<()> {
+    pub(super) fn check_usable(&self) -> Result<()> {
         self.requests.port.check_usable()
     }
 
     /// Gives a request to an idle worker, if there is one, and says its number.
     #[inline]
-    pub(crate) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
+    pub(super) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
         self.check_usable().and_then(|()| self.requests.port.check_punctual())?;
         let Some(position) = self.idle.pop() else { return Ok(None) };
         self.requests.put(position, request);
@@ -78,7 +78,7 @@ impl<Q: Element, A: Element> Workers<Q, A> {
 
     /// Waits for a response from a busy worker, of which there must be one.
     #[inline]
-    pub(crate) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
+    pub(super) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
         let (port, slots) = (&self.requests.port, self.responses.slots());
         let look = || {
             let mut busy = self.busy.iter().enumerate();
@@ -93,7 +93,7 @@ impl<Q: Element, A: Element> Workers<Q, A> {
     }
 
     /// Wakes a task once [`Self::collect`] would not wait.
-    pub(crate) fn alarm(&self, waker: &Waker) -> Alarm {
+    pub(super) fn alarm(&self, waker: &Waker) -> Alarm {
         let (port, responses, busy) = (self.requests.port.clone(), self.responses.clone(), self.busy.clone());
         self.requests.port.device().alarm(waker, move |may_ask| {
             busy.iter().any(|&(position, _)| responses.slots().take_one::<A>(position).is_some())

@@ -6,19 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpumem_core::{ErrorKind, Result};
 
-use super::port::Port;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, Port};
 
 /// A tag has 32 bits of the position, above those of the slot.
 const MOST_RECORDS: usize = 1 << 30;
 
 /// The words of a ring, as its reader sees them.
 #[derive(Clone, Copy)]
-pub(crate) struct Slots<'a> {
-    pub(crate) words: &'a [AtomicU64],
-    pub(crate) log_capacity: u32,
+pub(super) struct Slots<'a> {
+    pub(super) words: &'a [AtomicU64],
+    pub(super) log_capacity: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -109,7 +108,7 @@ impl Slots<'_> {
 
     /// The record at this position, once all of it has arrived.
     #[inline]
-    pub(crate) fn take_one<T: Element>(self, position: u64) -> Option<T> {
+    pub(super) fn take_one<T: Element>(self, position: u64) -> Option<T> {
         let mut record = [T::zeroed()];
         (self.take(position, &mut record) == 1).then_some(record[0])
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::from_host::{Sender, channel_to_device};
-use super::running::KernelEnd;
 use super::to_host::{Receiver, channel_to_host};
 use crate::array::{DeviceArray, Element, MappedArray};
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::KernelEnd;
 
 /// One for the host to read, one for the kernel to write, and one in between. The final frame's follows.
 const REUSED_SLOTS: u32 = 3;

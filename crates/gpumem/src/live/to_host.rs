@@ -6,9 +6,9 @@ use std::time::Duration;
 use gpumem_core::{Deadline, Doing, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
-use crate::array::Element;
-use crate::stream::Stream;
+use crate::array::{Element, until_an_error};
+use crate::device::Stream;
+use crate::kernel::KernelEnd;
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
 ///
@@ -168,13 +168,4 @@ impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         self.ring.port.stop();
     }
-}
-
-pub(crate) fn until_an_error<T>(
-    mut next: impl FnMut() -> Result<Option<T>>,
-) -> impl Iterator<Item = Result<T>> {
-    let mut has_failed = false;
-    std::iter::from_fn(
-        move || if has_failed { None } else { next().inspect_err(|_| has_failed = true).transpose() },
-    )
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use gpumem_core::{Deadline, Doing, Residency, Result, Shape, pending_if_not_ready};
 
+use super::requests::{Requests, Workers};
 use crate::array::Element;
 use crate::device::Device;
-use crate::kernel::{Args, Kernel, Signature};
-use crate::live::{Requests, Running, Workers};
+use crate::kernel::{Args, Kernel, Running, Signature};
 
 const RECEIVING: &str = "waiting for a service";
 
@@ -20,7 +20,7 @@ const RECEIVING: &str = "waiting for a service";
 /// conflicts with its other arguments fails with [`Busy`](crate::ErrorKind::Busy).
 ///
 /// ```cpp
-#[doc = include_str!("../examples/cuda/lookup.cu")]
+#[doc = include_str!("../../examples/cuda/lookup.cu")]
 /// ```
 ///
 /// ```
@@ -28,7 +28,7 @@ const RECEIVING: &str = "waiting for a service";
 /// # use std::time::Duration;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../examples/cuda/lookup.ptx"))?);
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/lookup.ptx"))?);
 /// let table = DeviceArray::from_slice(&stream, &[0.5_f32, 1.5, 2.5])?;
 /// // SAFETY: `look_up` has this signature, and checks every index.
 /// let look_up = unsafe { module.kernel::<(Requests<u32, f32>, In<f32>)>("look_up")? };

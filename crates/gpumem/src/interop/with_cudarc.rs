@@ -28,7 +28,7 @@
 //! # Example
 //!
 //! ```no_run
-#![doc = include_str!("../examples/with_cudarc.rs")]
+#![doc = include_str!("../../examples/with_cudarc.rs")]
 //! ```
 
 use std::sync::Arc;
@@ -40,11 +40,10 @@ use cudarc::driver::{
 };
 use gpumem_core::{Doing, ErrorKind, Result};
 
+use super::loan::{Loan, LoanMut};
 use crate::array::{DeviceArray, Element, HostView, HostViewMut, Rejected, Slice};
-use crate::device::Device;
-use crate::interop::{Loan, LoanMut};
+use crate::device::{Device, Stream};
 use crate::live::Frame;
-use crate::stream::Stream;
 
 /// The device for a context. One that is not primary is kept alive until the device is closed.
 ///

@@ -27,9 +27,9 @@ use std::sync::OnceLock;
 use gpumem_core::{Doing, Driver, ErrorKind, Result};
 pub use gpumem_sim::{Finding, FindingKind, Hold, Profile};
 
-use crate::device::{Device, OpenOptions};
-pub use crate::driver::use_if_no_card;
-use crate::stream::Stream;
+pub use super::driver::use_if_no_card;
+use super::handle::{Device, OpenOptions};
+use super::stream::Stream;
 
 /// A simulated machine. Simulators share nothing, so tests with one each can run side by side.
 #[derive(Debug)]

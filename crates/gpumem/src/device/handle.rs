@@ -2,7 +2,7 @@
 
 use gpumem_core::{DeviceInfo, Doing, Driver, LiveAllocation, MemoryKind, MemoryStats, Result};
 
-use crate::driver;
+use super::driver;
 
 /// One card, through its primary context, which the CUDA runtime and most libraries use, or an
 /// [adopted](Self::adopt) one.

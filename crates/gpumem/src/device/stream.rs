@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpumem_core::{Deadline, Doing, Result};
 
-use crate::device::Device;
+use super::handle::Device;
 
 /// A queue of work for the GPU.
 ///

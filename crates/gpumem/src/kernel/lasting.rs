@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gpumem_core::{Buffer, Launch, Result};
 
+use super::end::KernelEnd;
 use super::port::Port;
-use super::running::{KernelEnd, Running};
+use super::running::Running;
 
 /// Shared by the array and its graphs.
 #[derive(Debug)]
@@ -17,12 +18,12 @@ pub struct Lasting {
 }
 
 impl Lasting {
-    pub(super) fn new(port: &Arc<Port>) -> Arc<Self> {
+    pub(crate) fn new(port: &Arc<Port>) -> Arc<Self> {
         Arc::new(Self { end: KernelEnd::new(port), port: port.clone(), is_dropped: Mutex::new(false) })
     }
 
     /// Ends the waits of this launch and of every later one.
-    pub(super) fn stop_for_good(&self) {
+    pub(crate) fn stop_for_good(&self) {
         if self.port.check_usable().is_ok() {
             *self.is_dropped() = true;
             self.port.stop();

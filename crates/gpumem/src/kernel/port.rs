@@ -9,7 +9,7 @@ use std::time::Duration;
 use gpumem_core::{Buffer, Deadline, Device, ErrorKind, Launch, Result};
 
 use crate::array::{DeviceArray, MappedArray};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 const STATUS: usize = 0;
 const ABANDONED: usize = 8;
@@ -20,7 +20,7 @@ const CLOSED: u64 = 2;
 const COUNT_SHIFT: u32 = 2;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 
-pub(super) struct Port {
+pub(crate) struct Port {
     words: NonNull<[AtomicU64]>,
     mapped: MappedArray<u64>,
     state: DeviceArray<u64>,
@@ -44,7 +44,7 @@ unsafe impl Sync for Port {}
 
 impl Port {
     /// Has `len` words of its own, set by `init`, and its status and own state start at `count`.
-    pub(super) fn new(
+    pub(crate) fn new(
         stream: &Stream,
         len: usize,
         count: u64,
@@ -76,12 +76,12 @@ impl Port {
 
     /// Fails after a fault or a fork. A forked child has none of the mapped memory.
     #[inline]
-    pub(super) fn check_usable(&self) -> Result<()> {
+    pub(crate) fn check_usable(&self) -> Result<()> {
         self.device().check_usable()
     }
 
     #[inline]
-    pub(super) fn device(&self) -> &Device {
+    pub(crate) fn device(&self) -> &Device {
         self.mapped.shared_buffer().device()
     }
 
@@ -92,22 +92,22 @@ impl Port {
     }
 
     #[inline]
-    pub(super) fn own_words(&self) -> &[AtomicU64] {
+    pub(crate) fn own_words(&self) -> &[AtomicU64] {
         &self.words()[OWN_WORDS..]
     }
 
     /// Only the host writes the status, so read-modify-write is safe here.
     #[inline]
-    pub(super) fn add_to_count(&self, records: u64) {
+    pub(crate) fn add_to_count(&self, records: u64) {
         self.words()[STATUS].fetch_add(records << COUNT_SHIFT, Ordering::Release);
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.set(CLOSED);
     }
 
     /// Ends the kernel's waits.
-    pub(super) fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.set(STOPPED);
     }
 
@@ -118,12 +118,12 @@ impl Port {
     }
 
     /// Whether one of the kernel's waits has failed.
-    pub(super) fn was_abandoned(&self) -> bool {
+    pub(crate) fn was_abandoned(&self) -> bool {
         self.words()[ABANDONED].load(Ordering::Acquire) != 0
     }
 
     /// Fails if that was because of its deadline.
-    pub(super) fn check_punctual(&self) -> Result<()> {
+    pub(crate) fn check_punctual(&self) -> Result<()> {
         if self.words()[LATE].load(Ordering::Acquire) == 0 {
             Ok(())
         } else {
@@ -132,12 +132,12 @@ impl Port {
     }
 
     /// Waits until `look` finds something, or gives `None` once the kernel has ended without it.
-    pub(super) fn watch<T>(&self, deadline: Deadline, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+    pub(crate) fn watch<T>(&self, deadline: Deadline, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
         self.device().watch(deadline, || self.has_ended(), look)
     }
 
     /// Whether its kernel has ended, or will never be launched.
-    pub(super) fn has_ended(&self) -> Result<bool> {
+    pub(crate) fn has_ended(&self) -> Result<bool> {
         let phase = self.phase().clone();
         match phase {
             Phase::Unlaunched | Phase::Launching => self.check_usable().map(|()| false),

@@ -30,8 +30,8 @@ pub(crate) fn chosen() -> Result<&'static Driver> {
 #[cfg(feature = "sim")]
 fn simulated() -> Result<&'static Driver> {
     #[cfg(all(feature = "_fault-sweep", target_os = "linux", target_env = "gnu"))]
-    if env::var_os(crate::sweep::VARIABLE).is_some() {
-        return crate::sweep::driver();
+    if env::var_os(super::sweep::VARIABLE).is_some() {
+        return super::sweep::driver();
     }
     let start = || Driver::new(gpumem_sim::Simulator::new(gpumem_sim::Profile::default()).table());
     SIMULATED.get_or_init(start).as_ref().map_err(Clone::clone)

@@ -77,8 +77,7 @@ impl Failing {
             for (id, Site { entry, calls, stack }) in &*self.sites.lock().expect("no holder panics") {
                 let stack = stack.to_string();
                 let functions = stack.lines().filter_map(|line| Some(line.split_once(": ")?.1));
-                let ours =
-                    functions.filter(|name| name.contains("gpumem") && !name.contains("gpumem::sweep"));
+                let ours = functions.filter(|name| name.contains("gpumem") && !name.contains(module_path!()));
                 eprintln!(
                     "sweep\tsite\t{id}\t{calls}\t{}\t{}",
                     entry.name(),

@@ -11,23 +11,23 @@ use gpumem_core::{
     pending_if_not_ready,
 };
 
+use super::ring::Slots;
 use crate::array::{Element, Slice};
-use crate::live::Slots;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 const WAITING: &str = "waiting for a reply";
 
 /// Makes the two ends of a reply, for one launch. It is cheapest if that is on `stream`.
 ///
 /// ```cpp
-#[doc = include_str!("../examples/cuda/lookup.cu")]
+#[doc = include_str!("../../examples/cuda/lookup.cu")]
 /// ```
 ///
 /// ```
 /// # use gpumem::*;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../examples/cuda/lookup.ptx"))?);
+/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/lookup.ptx"))?);
 /// let table = DeviceArray::from_slice(&stream, &[0.5_f32, 1.5, 2.5])?;
 /// // SAFETY: `look_up_once` has this signature, checks every index, and replies once.
 /// let look_up = unsafe { module.kernel::<(u32, In<f32>, ReplyTo<f32>)>("look_up_once")? };

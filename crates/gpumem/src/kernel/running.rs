@@ -3,64 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpumem_core::{Argument, Buffer, Deadline, Doing, Launch, Result};
+use gpumem_core::{Buffer, Deadline, Doing, Launch, Result};
 
+use super::end::KernelEnd;
 use super::port::Port;
-
-/// The kernel's end of a live object: its parameter's value, and what that points to.
-pub struct KernelEnd {
-    /// Begins with the first port's description.
-    words: Vec<u64>,
-    ports: Vec<Arc<Port>>,
-    buffers: Vec<Arc<Buffer>>,
-}
-
-impl KernelEnd {
-    /// An end whose first member is this port.
-    pub(super) fn new(port: &Arc<Port>) -> Self {
-        Self { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() }
-    }
-
-    pub(crate) fn argument(&self) -> Argument<'_> {
-        Argument::bytes(bytemuck::cast_slice(&self.words))
-    }
-
-    pub(super) fn set_wait_limit(&mut self, deadline: Duration) {
-        self.words[2] = deadline.as_nanos().try_into().unwrap_or(u64::MAX);
-    }
-
-    /// Adds the members that follow in the kernel's type.
-    pub(super) fn followed_by(mut self, mut next: Self) -> Self {
-        self.words.append(&mut next.words);
-        self.ports.append(&mut next.ports);
-        self.buffers.append(&mut next.buffers);
-        self
-    }
-
-    /// Adds a member that points to a buffer.
-    pub(super) fn pointing_to(mut self, buffer: &Arc<Buffer>) -> Self {
-        self.words.push(buffer.region().address());
-        self.buffers.push(buffer.clone());
-        self
-    }
-
-    pub(super) fn with_number(mut self, number: usize) -> Self {
-        self.words.push(number as u64);
-        self
-    }
-}
-
-impl std::fmt::Debug for KernelEnd {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("KernelEnd").finish_non_exhaustive()
-    }
-}
-
-impl Drop for KernelEnd {
-    fn drop(&mut self) {
-        self.ports.iter().for_each(|port| port.give_up_launching());
-    }
-}
 
 /// A kernel that may wait for the host, from [`Kernel::spawn`](crate::Kernel::spawn).
 ///
