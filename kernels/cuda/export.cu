@@ -1,6 +1,6 @@
 // Gathers from the `malloc` heap, which only kernels can read. gpumem's `heap` module drives these.
 #include <gpumem/bump.cuh>
-#include <gpumem/crew.cuh>
+#include <gpumem/coalesced_group.cuh>
 #include <gpumem/grid.cuh>
 #include <gpumem/span.cuh>
 

@@ -9,7 +9,7 @@
 // So all zeros are an empty one. No piece is at offset 0, which stands for none.
 #pragma once
 
-#include <gpumem/crew.cuh>
+#include <gpumem/coalesced_group.cuh>
 
 namespace gpumem::detail {
 
@@ -24,13 +24,13 @@ struct Bump {
     // `bytes` is a multiple of `align`. Unless that is 1, all requests are multiples of 8.
     __device__ u64 take(u64 bytes, u64 align) const {
         u64* words = reinterpret_cast<u64*>(base);
-        Crew crew = Crew::at(words).alike(bytes << 9 | align);
-        u64 total = crew.size * bytes + (align - 1) / 8 * 8;
-        u64 before = crew.share(crew.rank ? 0 : atomicAdd(words, total));
+        CoalescedGroup group = CoalescedGroup::at(words).alike(bytes << 9 | align);
+        u64 total = group.size * bytes + (align - 1) / 8 * 8;
+        u64 before = group.share(group.rank ? 0 : atomicAdd(words, total));
         if (before <= end - first && total <= end - first - before) {
-            return (first + before + align - 1) / align * align + crew.rank * bytes;
+            return (first + before + align - 1) / align * align + group.rank * bytes;
         }
-        if (crew.rank == 0) atomicMax(words + 1, before + total);
+        if (group.rank == 0) atomicMax(words + 1, before + total);
         return 0;
     }
 };

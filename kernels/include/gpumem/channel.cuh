@@ -15,7 +15,7 @@ public:
     __device__ bool send(const T& record) const {
         u64 position = ring_.draw();
         auto distance = [&](u64 status) { return ring_.beyond(position, status) - ring_.capacity() + 1; };
-        if (!ring_.port.await(distance)) return false;
+        if (!ring_.control.await(distance)) return false;
         ring_.put(position, record);
         return true;
     }
@@ -28,7 +28,7 @@ public:
         return true;
     }
 
-    __device__ bool cancelled() const { return ring_.port.cancelled(); }
+    __device__ bool cancelled() const { return ring_.control.cancelled(); }
 
 private:
     detail::Ring<T> ring_;
@@ -42,10 +42,10 @@ public:
     [[nodiscard]] __device__ bool recv(T& record) const {
         u64 position = ring_.draw();
         bool is_sent = false;
-        ring_.port.await([&](u64 status) {
+        ring_.control.await([&](u64 status) {
             i64 to_go = ring_.beyond(position, status) + 1;
             is_sent = to_go <= 0;
-            return status & detail::Port::CLOSED ? 0 : to_go;
+            return status & detail::ControlBlock::CLOSED ? 0 : to_go;
         });
         if (is_sent) ring_.take(position, record);
         return is_sent;
@@ -59,7 +59,7 @@ public:
         return true;
     }
 
-    __device__ bool cancelled() const { return ring_.port.cancelled(); }
+    __device__ bool cancelled() const { return ring_.control.cancelled(); }
 
 private:
     detail::Ring<T> ring_;

@@ -1,7 +1,7 @@
 // Numbers in mapped memory that the host and a kernel load and store at the same time.
 #pragma once
 
-#include <gpumem/port.cuh>
+#include <gpumem/control_block.cuh>
 #include <gpumem/span.cuh>
 
 namespace gpumem {
@@ -33,12 +33,12 @@ public:
     // False if the launch is cancelled, the array is dropped, or the deadline passes first.
     template <class Condition>
     [[nodiscard]] __device__ bool wait_until(size_t index, Condition condition) const {
-        bool is_met = port_.await([&](u64) { return i64(!condition(T(at(index)))); });
+        bool is_met = control_.await([&](u64) { return i64(!condition(T(at(index)))); });
         detail::system_fence();
         return is_met;
     }
 
-    __device__ bool cancelled() const { return port_.cancelled(); }
+    __device__ bool cancelled() const { return control_.cancelled(); }
 
 private:
     // This atomic has device scope although the host reads the result. `atomicAdd_system` is illegal on
@@ -52,10 +52,10 @@ private:
     __device__ static i64 add_to(i64* place, i64 amount) { return add_to(reinterpret_cast<u64*>(place), u64(amount)); }
 
     __device__ volatile T& at(size_t index) const {
-        return Span<volatile T>(reinterpret_cast<volatile T*>(port_.host + port_.OWN_WORDS), size_)[index];
+        return Span<volatile T>(reinterpret_cast<volatile T*>(control_.host + control_.OWN_WORDS), size_)[index];
     }
 
-    detail::Port port_;
+    detail::ControlBlock control_;
     size_t size_;
 };
 

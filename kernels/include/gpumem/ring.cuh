@@ -15,8 +15,8 @@
 // and need only `Slots`.
 #pragma once
 
-#include <gpumem/crew.cuh>
-#include <gpumem/port.cuh>
+#include <gpumem/coalesced_group.cuh>
+#include <gpumem/control_block.cuh>
 
 namespace gpumem::detail {
 
@@ -60,7 +60,7 @@ private:
 
 template <class T>
 struct Ring {
-    Port port;
+    ControlBlock control;
     u64 log_capacity;
 
     __device__ i64 capacity() const { return i64(1) << log_capacity; }
@@ -69,28 +69,28 @@ struct Ring {
     __device__ static i64 beyond(u64 position, u64 status) { return i64((position << 2) - (status & ~3ull)) >> 2; }
 
     // Draws one position for each calling thread.
-    __device__ u64 draw() const { return detail::draw(port.own_state()); }
+    __device__ u64 draw() const { return detail::draw(control.own_state()); }
 
     // The same, but only positions that are less than `lead` beyond the count.
     __device__ bool try_draw(i64 lead, u64& position) const {
-        Crew crew = Crew::at(port.own_state());
+        CoalescedGroup group = CoalescedGroup::at(control.own_state());
         u64 first = 0, granted = 0;
-        if (crew.rank == 0) {
-            first = port.state[Port::OWN_WORDS];
-            u64 status = port.known_status();
-            if (lead - beyond(first, status) < crew.size) status = port.status();
-            for (i64 room; !granted && !(status & Port::STOPPED) && (room = lead - beyond(first, status)) > 0;) {
-                u64 wanted = room < crew.size ? room : crew.size;
-                u64 found = atomicCAS(port.own_state(), first, first + wanted);
+        if (group.rank == 0) {
+            first = control.state[ControlBlock::OWN_WORDS];
+            u64 status = control.known_status();
+            if (lead - beyond(first, status) < group.size) status = control.status();
+            for (i64 room; !granted && !(status & ControlBlock::STOPPED) && (room = lead - beyond(first, status)) > 0;) {
+                u64 wanted = room < group.size ? room : group.size;
+                u64 found = atomicCAS(control.own_state(), first, first + wanted);
                 if (found == first) granted = wanted;
                 first = found;
             }
         }
-        position = crew.share(first) + crew.rank;
-        return crew.rank < crew.share(granted);
+        position = group.share(first) + group.rank;
+        return group.rank < group.share(granted);
     }
 
-    __device__ Slots<T> slots() const { return {port.host + Port::OWN_WORDS, log_capacity}; }
+    __device__ Slots<T> slots() const { return {control.host + ControlBlock::OWN_WORDS, log_capacity}; }
 
     __device__ void put(u64 position, const T& record) const { slots().put(position, record); }
 

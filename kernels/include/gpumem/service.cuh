@@ -34,18 +34,18 @@ public:
             __syncthreads();
             if (!has_request) return;
             memcpy(&request, copy, sizeof(Request));
-            if (leads) atomicAdd(requests_.port.own_state(), BEGUN + 1);
+            if (leads) atomicAdd(requests_.control.own_state(), BEGUN + 1);
             Response response = handle(request);
             __syncthreads();
             if (leads) {
                 responses_.put(position, response);
-                atomicAdd(requests_.port.own_state(), ~0ull);
+                atomicAdd(requests_.control.own_state(), ~0ull);
             }
         }
     }
 
     // For a handler that takes long: true once the service is dropped.
-    __device__ bool cancelled() const { return requests_.port.cancelled(); }
+    __device__ bool cancelled() const { return requests_.control.cancelled(); }
 
 private:
     // A cache line for each worker.
@@ -55,16 +55,16 @@ private:
     static constexpr int POLLS_PER_STATUS = 64;
 
     __device__ bool receive(u64 position, Request& request) const {
-        const detail::Port& port = requests_.port;
+        const detail::ControlBlock& control = requests_.control;
         for (u64 seen = ~0ull, idle_since = 0;;) {
 #pragma unroll 1
             for (int poll = 0; poll < POLLS_PER_STATUS; ++poll) {
                 if (requests_.slots().try_take(position, request)) return true;
             }
-            u64 activity = port.state[port.OWN_WORDS] + requests_.capacity();
+            u64 activity = control.state[control.OWN_WORDS] + requests_.capacity();
             if (activity != seen || activity % BEGUN) idle_since = detail::nanoseconds();
             seen = activity;
-            if (port.abandons(port.status(), idle_since)) return false;
+            if (control.abandons(control.status(), idle_since)) return false;
         }
     }
 

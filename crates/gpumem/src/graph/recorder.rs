@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpumem_core::{Doing, Mode, Recording, Result, Shape, check_lengths};
 
 use crate::array::{Element, Slice};
-use crate::kernel::{Args, Condition, Kernel, Lasting, RawArgs, RawKernel, Signature};
+use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, SharedEnd, Signature};
 
 /// Takes the steps of a [`Graph`](crate::Graph), or of one body in it. Nothing runs meanwhile.
 ///
@@ -16,7 +16,7 @@ use crate::kernel::{Args, Condition, Kernel, Lasting, RawArgs, RawKernel, Signat
 pub struct Recorder {
     pub(super) recording: Recording,
     /// Each once.
-    pub(super) live_arrays: Vec<Arc<Lasting>>,
+    pub(super) live_arrays: Vec<Arc<SharedEnd>>,
     /// The first kernel that has one.
     pub(super) waiter: Option<String>,
 }
@@ -179,7 +179,7 @@ impl Recorder {
         Ok(())
     }
 
-    fn keep(&mut self, array: &Arc<Lasting>, kernel: &str) {
+    fn keep(&mut self, array: &Arc<SharedEnd>, kernel: &str) {
         self.waiter.get_or_insert_with(|| kernel.into());
         if !self.live_arrays.iter().any(|known| Arc::ptr_eq(known, array)) {
             self.live_arrays.push(array.clone());

@@ -7,7 +7,7 @@ use gpumem_core::{Doing, ErrorKind, Result};
 
 use super::recorder::Recorder;
 use crate::device::{Device, Stream};
-use crate::kernel::{Lasting, Running};
+use crate::kernel::{Running, SharedEnd};
 
 /// Launches, copies and fills that are recorded once, and replayed as one operation.
 ///
@@ -44,7 +44,7 @@ use crate::kernel::{Lasting, Running};
 /// ```
 pub struct Graph {
     graph: gpumem_core::Graph,
-    live_arrays: Vec<Arc<Lasting>>,
+    live_arrays: Vec<Arc<SharedEnd>>,
     /// The first kernel that has one, which a `Busy` error names.
     waiter: Option<String>,
 }
@@ -92,7 +92,7 @@ impl Graph {
     pub fn spawn(&self) -> Result<Running> {
         let name = self.waiter.as_deref().unwrap_or("a graph");
         // SAFETY: those are the buffers of all its live arrays.
-        Lasting::start(&self.live_arrays, |shared| unsafe { self.graph.spawn(name, shared) })
+        SharedEnd::start(&self.live_arrays, |shared| unsafe { self.graph.spawn(name, shared) })
             .doing("spawning a graph")
     }
 }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use gpumem_core::{Argument, Mode, Reach};
 
 use super::end::KernelEnd;
-use super::lasting::Lasting;
+use super::shared_end::SharedEnd;
 use crate::array::{Array, Element, Slice, View, ViewMut};
 use crate::collect::{Append, AppendBuffer, Arena, ConstArena};
 use crate::live::reply::ReplyTo;
@@ -43,7 +43,7 @@ pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
 pub(super) mod sealed {
-    use super::{Arc, Argument, KernelEnd, Lasting, Reach};
+    use super::{Arc, Argument, KernelEnd, Reach, SharedEnd};
 
     pub trait Param {
         const SIZE: usize;
@@ -61,7 +61,7 @@ pub(super) mod sealed {
             Reach::Nothing
         }
 
-        fn lasting(&self) -> Option<&Arc<Lasting>> {
+        fn shared_end(&self) -> Option<&Arc<SharedEnd>> {
             None
         }
 
@@ -144,11 +144,11 @@ impl<T: LiveValue> sealed::Arg<Live<T>> for &LiveArray<T> {
     }
 
     fn reach(&self) -> Reach {
-        Reach::Live(Arc::as_ptr(&self.lasting).addr())
+        Reach::Live(Arc::as_ptr(&self.shared_end).addr())
     }
 
-    fn lasting(&self) -> Option<&Arc<Lasting>> {
-        Some(&self.lasting)
+    fn shared_end(&self) -> Option<&Arc<SharedEnd>> {
+        Some(&self.shared_end)
     }
 
     fn live_end(&self) -> Option<&KernelEnd> {

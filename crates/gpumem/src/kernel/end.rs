@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use gpumem_core::{Argument, Buffer};
 
-use super::port::Port;
+use super::control_block::ControlBlock;
 
 /// The kernel's end of a live object: its parameter's value, and what that points to.
 pub struct KernelEnd {
-    /// Begins with the first port's description.
+    /// Begins with the first control block's description.
     words: Vec<u64>,
-    pub(super) ports: Vec<Arc<Port>>,
+    pub(super) controls: Vec<Arc<ControlBlock>>,
     pub(super) buffers: Vec<Arc<Buffer>>,
 }
 
 impl KernelEnd {
     /// An end whose first member is this port.
-    pub(crate) fn new(port: &Arc<Port>) -> Self {
-        Self { words: port.description().into(), ports: vec![port.clone()], buffers: Vec::new() }
+    pub(crate) fn new(control: &Arc<ControlBlock>) -> Self {
+        Self { words: control.description().into(), controls: vec![control.clone()], buffers: Vec::new() }
     }
 
     pub(crate) fn argument(&self) -> Argument<'_> {
@@ -32,7 +32,7 @@ impl KernelEnd {
     /// Adds the members that follow in the kernel's type.
     pub(crate) fn followed_by(mut self, mut next: Self) -> Self {
         self.words.append(&mut next.words);
-        self.ports.append(&mut next.ports);
+        self.controls.append(&mut next.controls);
         self.buffers.append(&mut next.buffers);
         self
     }
@@ -58,6 +58,6 @@ impl std::fmt::Debug for KernelEnd {
 
 impl Drop for KernelEnd {
     fn drop(&mut self) {
-        self.ports.iter().for_each(|port| port.give_up_launching());
+        self.controls.iter().for_each(|control| control.give_up_launching());
     }
 }

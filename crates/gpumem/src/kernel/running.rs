@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use gpumem_core::{Buffer, Deadline, Doing, Launch, Result};
 
+use super::control_block::ControlBlock;
 use super::end::KernelEnd;
-use super::port::Port;
 
 /// A kernel that may wait for the host, from [`Kernel::spawn`](crate::Kernel::spawn).
 ///
@@ -14,7 +14,7 @@ use super::port::Port;
 #[derive(Debug)]
 pub struct Running {
     launch: Launch,
-    ports: Vec<Arc<Port>>,
+    controls: Vec<Arc<ControlBlock>>,
 }
 
 impl Running {
@@ -23,12 +23,13 @@ impl Running {
         ends: &[&KernelEnd],
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
     ) -> Result<Self> {
-        let ports: Vec<_> = ends.iter().flat_map(|end| end.ports.clone()).collect();
-        let reserved = ports.iter().map(|port| port.prepare()).collect::<Result<Vec<_>>>()?;
+        let controls: Vec<_> = ends.iter().flat_map(|end| end.controls.clone()).collect();
+        let reserved = controls.iter().map(|control| control.prepare()).collect::<Result<Vec<_>>>()?;
         let others = ends.iter().flat_map(|end| &end.buffers).map(|buffer| &**buffer);
-        let launch = spawn(&ports.iter().flat_map(|port| port.buffers()).chain(others).collect::<Vec<_>>())?;
-        reserved.into_iter().for_each(|port| port.attach(&launch));
-        Ok(Self { launch, ports })
+        let launch =
+            spawn(&controls.iter().flat_map(|control| control.buffers()).chain(others).collect::<Vec<_>>())?;
+        reserved.into_iter().for_each(|control| control.attach(&launch));
+        Ok(Self { launch, controls })
     }
 
     /// Whether the kernel has ended.
@@ -69,8 +70,8 @@ impl Running {
     /// The kernel must then return by itself. Other work waits for it from now on, like any other.
     /// A kernel with no live parameter cannot hear of this, so for that it does nothing.
     pub fn cancel(&self) {
-        self.ports.iter().for_each(|port| port.cancel(&self.launch));
-        if !self.ports.is_empty() {
+        self.controls.iter().for_each(|control| control.cancel(&self.launch));
+        if !self.controls.is_empty() {
             self.launch.release();
         }
     }

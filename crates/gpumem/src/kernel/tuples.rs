@@ -6,7 +6,7 @@ use gpumem_core::{Arguments, Reach};
 
 use super::arguments::{Arg, Param, RawArg};
 use super::end::KernelEnd;
-use super::lasting::Lasting;
+use super::shared_end::SharedEnd;
 
 /// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
 /// sealed.
@@ -23,7 +23,7 @@ pub trait Args<S>: sealed::Args<S> {}
 pub trait RawArgs: sealed::RawArgs {}
 
 pub(super) mod sealed {
-    use super::{Arc, Arguments, KernelEnd, Lasting, Reach};
+    use super::{Arc, Arguments, KernelEnd, Reach, SharedEnd};
 
     pub trait Signature {
         const SIZES: &[usize];
@@ -35,7 +35,7 @@ pub(super) mod sealed {
     pub trait Args<S> {
         fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
         fn live_ends(&self) -> Vec<&KernelEnd>;
-        fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<Lasting>>);
+        fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<SharedEnd>>);
     }
 
     pub trait RawArgs {
@@ -75,9 +75,9 @@ macro_rules! tuples {
                 [None, $($arg.live_end()),*].into_iter().flatten().collect()
             }
 
-            fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<Lasting>>) {
+            fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<SharedEnd>>) {
                 let ($($arg,)*) = self;
-                (vec![$($arg.reach()),*], [None, $($arg.lasting()),*].into_iter().flatten().collect())
+                (vec![$($arg.reach()),*], [None, $($arg.shared_end()),*].into_iter().flatten().collect())
             }
         }
 

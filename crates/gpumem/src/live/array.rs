@@ -9,7 +9,7 @@ use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use crate::array::Element;
 use crate::device::Stream;
-use crate::kernel::{KernelEnd, Lasting, Port};
+use crate::kernel::{ControlBlock, KernelEnd, SharedEnd};
 
 /// The parameter `gpumem::Live<T>`. Pass `&live_array`.
 #[derive(Debug)]
@@ -75,8 +75,8 @@ live_values! {
 #[derive(Debug)]
 pub struct LiveArray<T> {
     pub(crate) end: KernelEnd,
-    pub(crate) lasting: Arc<Lasting>,
-    port: Arc<Port>,
+    pub(crate) shared_end: Arc<SharedEnd>,
+    control: Arc<ControlBlock>,
     len: usize,
     element: PhantomData<T>,
 }
@@ -87,9 +87,15 @@ impl<T: LiveValue> LiveArray<T> {
     /// # Errors
     /// Those of [allocating](crate::Array::unfilled).
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
-        let port = Port::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
-        let end = KernelEnd::new(&port);
-        Ok(Self { end: end.with_number(len), lasting: Lasting::new(&port), port, len, element: PhantomData })
+        let control = ControlBlock::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
+        let end = KernelEnd::new(&control);
+        Ok(Self {
+            end: end.with_number(len),
+            shared_end: SharedEnd::new(&control),
+            control,
+            len,
+            element: PhantomData,
+        })
     }
 
     /// Allocates a copy of `values`.
@@ -167,11 +173,13 @@ impl<T: LiveValue> LiveArray<T> {
     ) -> Result<T> {
         let place = self.place(index)?;
         // SAFETY: `place` has checked it.
-        let found =
-            self.port.watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
+        let found = self
+            .control
+            .watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
         found
             .and_then(|found| {
-                found.map_or_else(|| self.port.check_punctual().and(Err(ErrorKind::KernelEnded.into())), Ok)
+                found
+                    .map_or_else(|| self.control.check_deadline().and(Err(ErrorKind::KernelEnded.into())), Ok)
             })
             .doing("waiting for a live value")
     }
@@ -181,13 +189,13 @@ impl<T: LiveValue> LiveArray<T> {
             return Err(ErrorKind::OutOfRange { range: index..index.saturating_add(1), len: self.len })
                 .doing("using a live array");
         }
-        self.port.check_usable().doing("using a live array")?;
-        Ok(self.port.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
+        self.control.check_usable().doing("using a live array")?;
+        Ok(self.control.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
     }
 }
 
 impl<T> Drop for LiveArray<T> {
     fn drop(&mut self) {
-        self.lasting.stop_for_good();
+        self.shared_end.stop_for_good();
     }
 }

@@ -85,9 +85,9 @@ impl<T: Element> Sender<T> {
     /// # Errors
     /// [`ErrorKind::KernelEnded`] if it left some, and those of [`send`](Self::send).
     pub fn close(self) -> Result<()> {
-        self.ring.port.close();
+        self.ring.control.close();
         let last_lap = (1..=self.ring.capacity()).rev().map(|back| self.next.wrapping_sub(back));
-        (self.ring.port.check_usable())
+        (self.ring.control.check_usable())
             .and_then(|()| {
                 last_lap
                     .into_iter()
@@ -98,7 +98,10 @@ impl<T: Element> Sender<T> {
 
     fn send_within(&mut self, mut records: &[T], deadline: Deadline) -> Result<()> {
         let Self { ring, .. } = self;
-        ring.port.check_usable().and_then(|()| ring.port.check_punctual()).doing("sending to a kernel")?;
+        ring.control
+            .check_usable()
+            .and_then(|()| ring.control.check_deadline())
+            .doing("sending to a kernel")?;
         while !records.is_empty() {
             self.wait_for_receipt(self.next.wrapping_sub(self.ring.capacity()), deadline)
                 .doing("sending to a kernel")?;
@@ -111,7 +114,7 @@ impl<T: Element> Sender<T> {
                 ring.put(*next, record);
                 (*next, sent) = (next.wrapping_add(1), sent + 1);
             }
-            ring.port.add_to_count(sent as u64);
+            ring.control.add_to_count(sent as u64);
             records = &records[sent..];
         }
         Ok(())
@@ -119,19 +122,20 @@ impl<T: Element> Sender<T> {
 
     #[inline]
     fn wait_for_receipt(&self, position: u64, deadline: Deadline) -> Result<()> {
-        let (ring, port) = (&self.ring, &self.ring.port);
+        let (ring, control) = (&self.ring, &self.ring.control);
         // A thread that gave up has drawn a position that nobody else will take.
-        let look =
-            || if ring.has_receipt(position) { Some(Ok(())) } else { port.check_punctual().err().map(Err) };
+        let look = || {
+            if ring.has_receipt(position) { Some(Ok(())) } else { control.check_deadline().err().map(Err) }
+        };
         if ring.has_receipt(position) {
             return Ok(());
         }
-        port.watch(deadline, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
+        control.watch(deadline, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
     }
 }
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.ring.port.close();
+        self.ring.control.close();
     }
 }

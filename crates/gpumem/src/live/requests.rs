@@ -62,13 +62,13 @@ impl<Q: Element, A: Element> Workers<Q, A> {
 
     #[inline]
     pub(super) fn check_usable(&self) -> Result<()> {
-        self.requests.port.check_usable()
+        self.requests.control.check_usable()
     }
 
     /// Gives a request to an idle worker, if there is one, and says its number.
     #[inline]
     pub(super) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
-        self.check_usable().and_then(|()| self.requests.port.check_punctual())?;
+        self.check_usable().and_then(|()| self.requests.control.check_deadline())?;
         let Some(position) = self.idle.pop() else { return Ok(None) };
         self.requests.put(position, request);
         self.busy.push_back((position, self.sent));
@@ -79,14 +79,14 @@ impl<Q: Element, A: Element> Workers<Q, A> {
     /// Waits for a response from a busy worker, of which there must be one.
     #[inline]
     pub(super) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
-        let (port, slots) = (&self.requests.port, self.responses.slots());
+        let (control, slots) = (&self.requests.control, self.responses.slots());
         let look = || {
             let mut busy = self.busy.iter().enumerate();
             let found = busy.find_map(|(index, &(position, _))| Some((index, slots.take_one(position)?)));
             // A worker may give up just as its request comes, and the others then stay.
-            found.map(Ok).or_else(|| port.check_punctual().err().map(Err))
+            found.map(Ok).or_else(|| control.check_deadline().err().map(Err))
         };
-        let (index, response) = port.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;
+        let (index, response) = control.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;
         let (position, number) = self.busy.remove(index).expect("it was found there");
         self.idle.push(position.wrapping_add(self.requests.capacity()));
         Ok((number, response))
@@ -94,11 +94,12 @@ impl<Q: Element, A: Element> Workers<Q, A> {
 
     /// Wakes a task once [`Self::collect`] would not wait.
     pub(super) fn alarm(&self, waker: &Waker) -> Alarm {
-        let (port, responses, busy) = (self.requests.port.clone(), self.responses.clone(), self.busy.clone());
-        self.requests.port.device().alarm(waker, move |may_ask| {
+        let (control, responses, busy) =
+            (self.requests.control.clone(), self.responses.clone(), self.busy.clone());
+        self.requests.control.device().alarm(waker, move |may_ask| {
             busy.iter().any(|&(position, _)| responses.slots().take_one::<A>(position).is_some())
-                || port.check_punctual().is_err()
-                || may_ask && port.has_ended().unwrap_or(true)
+                || control.check_deadline().is_err()
+                || may_ask && control.has_ended().unwrap_or(true)
         })
     }
 }

@@ -8,7 +8,7 @@ use gpumem_core::{ErrorKind, Result};
 
 use crate::array::Element;
 use crate::device::Stream;
-use crate::kernel::{KernelEnd, Port};
+use crate::kernel::{ControlBlock, KernelEnd};
 
 /// A tag has 32 bits of the position, above those of the slot.
 const MOST_RECORDS: usize = 1 << 30;
@@ -22,7 +22,7 @@ pub(super) struct Slots<'a> {
 
 #[derive(Debug, Clone)]
 pub(super) struct Ring<T> {
-    pub(super) port: Arc<Port>,
+    pub(super) control: Arc<ControlBlock>,
     log_capacity: u32,
     record: PhantomData<T>,
 }
@@ -41,9 +41,9 @@ impl<T: Element> Ring<T> {
             first(log_capacity),
         );
         let before = tag(first.wrapping_sub(1), log_capacity);
-        let port = Port::new(stream, len, first, |words| words.fill(before))?;
-        let end = KernelEnd::new(&port);
-        Ok((Self { port, log_capacity, record: PhantomData }, end.with_number(log_capacity as usize)))
+        let control = ControlBlock::new(stream, len, first, |words| words.fill(before))?;
+        let end = KernelEnd::new(&control);
+        Ok((Self { control, log_capacity, record: PhantomData }, end.with_number(log_capacity as usize)))
     }
 
     #[inline]
@@ -57,12 +57,12 @@ impl<T: Element> Ring<T> {
 
     #[inline]
     fn word(&self, position: u64, row: usize) -> &AtomicU64 {
-        &self.port.own_words()[(row << self.log_capacity) + (position & (self.capacity() - 1)) as usize]
+        &self.control.own_words()[(row << self.log_capacity) + (position & (self.capacity() - 1)) as usize]
     }
 
     #[inline]
     pub(super) fn slots(&self) -> Slots<'_> {
-        Slots { words: self.port.own_words(), log_capacity: self.log_capacity }
+        Slots { words: self.control.own_words(), log_capacity: self.log_capacity }
     }
 
     /// Writes a record into a slot whose last one has a receipt.

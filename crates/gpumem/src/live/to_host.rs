@@ -111,7 +111,7 @@ impl<T: Element> Receiver<T> {
 
     #[inline]
     pub(super) fn recv_within(&mut self, deadline: Deadline) -> Result<Option<T>> {
-        self.ring.port.check_usable().doing("receiving from a kernel")?;
+        self.ring.control.check_usable().doing("receiving from a kernel")?;
         let record = self
             .take_next()
             .map_or_else(|| self.wait(deadline).doing("receiving from a kernel"), |record| Ok(Some(record)));
@@ -129,7 +129,7 @@ impl<T: Element> Receiver<T> {
     fn make_room(&mut self) {
         if self.next != self.counted {
             self.ring
-                .port
+                .control
                 .add_to_count(self.next.wrapping_sub(std::mem::replace(&mut self.counted, self.next)));
         }
     }
@@ -139,14 +139,15 @@ impl<T: Element> Receiver<T> {
             self.make_room();
             let look = || {
                 // The ring cannot move past a late sender's hole, so the others must not wait for it to.
-                let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
+                let _ = self.ring.control.check_deadline().inspect_err(|_| self.ring.control.stop());
                 self.ring.slots().take_one::<T>(self.next)
             };
-            if self.ring.port.watch(deadline, look)?.is_some() {
+            if self.ring.control.watch(deadline, look)?.is_some() {
                 return Ok(self.take_next());
             }
             // A `send` that failed leaves a hole, and later ones may have succeeded behind it.
-            self.left_to_search = Some(if self.ring.port.was_abandoned() { self.ring.capacity() } else { 0 });
+            self.left_to_search =
+                Some(if self.ring.control.was_abandoned() { self.ring.capacity() } else { 0 });
         }
         while let Some(left @ 1..) = &mut self.left_to_search {
             *left -= 1;
@@ -155,7 +156,7 @@ impl<T: Element> Receiver<T> {
                 return Ok(Some(record));
             }
         }
-        self.ring.port.check_punctual().map(|()| None)
+        self.ring.control.check_deadline().map(|()| None)
     }
 
     /// Receives until the kernel has ended and every record is taken, or until after the first error.
@@ -166,6 +167,6 @@ impl<T: Element> Receiver<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        self.ring.port.stop();
+        self.ring.control.stop();
     }
 }

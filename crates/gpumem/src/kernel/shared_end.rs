@@ -4,29 +4,33 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gpumem_core::{Buffer, Launch, Result};
 
+use super::control_block::ControlBlock;
 use super::end::KernelEnd;
-use super::port::Port;
 use super::running::Running;
 
 /// Shared by the array and its graphs.
 #[derive(Debug)]
-pub struct Lasting {
+pub struct SharedEnd {
     end: KernelEnd,
-    port: Arc<Port>,
-    /// Each launch undoes the port's last stop, so the array's own has to be remembered.
+    control: Arc<ControlBlock>,
+    /// Each launch undoes the control block's last stop, so the array's own has to be remembered.
     is_dropped: Mutex<bool>,
 }
 
-impl Lasting {
-    pub(crate) fn new(port: &Arc<Port>) -> Arc<Self> {
-        Arc::new(Self { end: KernelEnd::new(port), port: port.clone(), is_dropped: Mutex::new(false) })
+impl SharedEnd {
+    pub(crate) fn new(control: &Arc<ControlBlock>) -> Arc<Self> {
+        Arc::new(Self {
+            end: KernelEnd::new(control),
+            control: control.clone(),
+            is_dropped: Mutex::new(false),
+        })
     }
 
     /// Ends the waits of this launch and of every later one.
     pub(crate) fn stop_for_good(&self) {
-        if self.port.check_usable().is_ok() {
+        if self.control.check_usable().is_ok() {
             *self.is_dropped() = true;
-            self.port.stop();
+            self.control.stop();
         }
     }
 
@@ -36,7 +40,7 @@ impl Lasting {
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
     ) -> Result<Running> {
         Running::start(&all.iter().map(|one| &one.end).collect::<Vec<_>>(), |shared| {
-            all.iter().filter(|one| *one.is_dropped()).for_each(|one| one.port.stop());
+            all.iter().filter(|one| *one.is_dropped()).for_each(|one| one.control.stop());
             spawn(shared)
         })
     }

@@ -1,5 +1,5 @@
 //! What every live object has: a header in mapped memory, a little state in device memory, and the
-//! launch that it serves. `gpumem/port.cuh` states the layout.
+//! launch that it serves. `gpumem/control_block.cuh` states the layout.
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,14 +13,14 @@ use crate::device::Stream;
 
 const STATUS: usize = 0;
 const ABANDONED: usize = 8;
-const LATE: usize = 9;
+const DEADLINE_PASSED: usize = 9;
 const OWN_WORDS: usize = 16;
 const STOPPED: u64 = 1;
 const CLOSED: u64 = 2;
 const COUNT_SHIFT: u32 = 2;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Port {
+pub(crate) struct ControlBlock {
     words: NonNull<[AtomicU64]>,
     mapped: MappedArray<u64>,
     state: DeviceArray<u64>,
@@ -38,11 +38,11 @@ enum Phase {
 }
 
 // SAFETY: the pointer is into the mapped array that we own, and is used only as atomics.
-unsafe impl Send for Port {}
+unsafe impl Send for ControlBlock {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Port {}
+unsafe impl Sync for ControlBlock {}
 
-impl Port {
+impl ControlBlock {
     /// Has `len` words of its own, set by `init`, and its status and own state start at `count`.
     pub(crate) fn new(
         stream: &Stream,
@@ -65,7 +65,7 @@ impl Port {
         Ok(Arc::new(Self { words, mapped, state, phase: Mutex::new(Phase::Unlaunched) }))
     }
 
-    /// `detail::Port`, as the kernel takes it.
+    /// `detail::ControlBlock`, as the kernel takes it.
     pub(super) fn description(&self) -> [u64; 3] {
         [self.mapped.device_address(), self.state.device_address(), DEFAULT_DEADLINE.as_nanos() as u64]
     }
@@ -123,8 +123,8 @@ impl Port {
     }
 
     /// Fails if that was because of its deadline.
-    pub(crate) fn check_punctual(&self) -> Result<()> {
-        if self.words()[LATE].load(Ordering::Acquire) == 0 {
+    pub(crate) fn check_deadline(&self) -> Result<()> {
+        if self.words()[DEADLINE_PASSED].load(Ordering::Acquire) == 0 {
             Ok(())
         } else {
             Err(ErrorKind::KernelGaveUp.into())
@@ -156,14 +156,14 @@ impl Port {
         if let Phase::Launched(earlier) = &*phase {
             earlier.check_can_be_followed()?;
         }
-        let reserved = Reserved { port: self, next: std::mem::replace(&mut *phase, Phase::Launching) };
+        let reserved = Reserved { control: self, next: std::mem::replace(&mut *phase, Phase::Launching) };
         drop(phase);
         if let Phase::Launched(earlier) = &reserved.next {
             earlier.wait(Deadline::Forever)?;
             // SAFETY: no kernel is using the state, and the host never views it.
             unsafe { self.state.slice(STATUS..=STATUS).poke(&[0]) }?;
             self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);
-            self.words()[LATE].store(0, Ordering::Relaxed);
+            self.words()[DEADLINE_PASSED].store(0, Ordering::Relaxed);
         }
         Ok(reserved)
     }
@@ -192,15 +192,15 @@ impl Port {
     }
 }
 
-impl std::fmt::Debug for Port {
+impl std::fmt::Debug for ControlBlock {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Port").field(&self.mapped).finish()
+        f.debug_tuple("ControlBlock").field(&self.mapped).finish()
     }
 }
 
-/// A port that is being launched. Unless that succeeds, it goes back to where it was.
+/// A control block that is being launched. Unless that succeeds, it goes back to where it was.
 pub(super) struct Reserved<'a> {
-    port: &'a Port,
+    control: &'a ControlBlock,
     next: Phase,
 }
 
@@ -212,6 +212,6 @@ impl Reserved<'_> {
 
 impl Drop for Reserved<'_> {
     fn drop(&mut self) {
-        *self.port.phase() = self.next.clone();
+        *self.control.phase() = self.next.clone();
     }
 }
