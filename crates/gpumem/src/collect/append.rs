@@ -2,9 +2,9 @@
 
 use std::marker::PhantomData;
 
-use gpumem_core::{Doing, Result};
+use gpumem_core::{Doing, Mode, Result};
 
-use super::bump::{self, Bump, Layout};
+use super::bump::{self, Bump, Layout, bump_param};
 use crate::array::{Element, View, bytes_for};
 use crate::device::Stream;
 
@@ -32,9 +32,11 @@ pub struct Append<T>(PhantomData<T>);
 /// ```
 #[derive(Debug)]
 pub struct AppendBuffer<T> {
-    pub(crate) bump: Bump,
+    bump: Bump,
     element: PhantomData<T>,
 }
+
+bump_param!(Append<T>, Mode::Write, from &mut AppendBuffer<T>);
 
 impl<T: Element> AppendBuffer<T> {
     /// Allocates an empty one with room for `capacity` elements.

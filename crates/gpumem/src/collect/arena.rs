@@ -2,9 +2,9 @@
 
 use std::marker::PhantomData;
 
-use gpumem_core::{Doing, Result};
+use gpumem_core::{Doing, Mode, Result};
 
-use super::bump::{self, Bump, Layout};
+use super::bump::{self, Bump, Layout, bump_param};
 use super::host::HostArena;
 use crate::array::Element;
 use crate::device::Stream;
@@ -51,6 +51,9 @@ pub struct Arena<R> {
 /// The parameter `gpumem::ConstArena<R>`: an arena that the kernel only reads. Pass `&arena`.
 #[derive(Debug)]
 pub struct ConstArena<R>(PhantomData<R>);
+
+bump_param!(Arena<T>, Mode::Write, from &mut Arena<T>);
+bump_param!(ConstArena<T>, Mode::Read, from &Arena<T>);
 
 impl<R: Element> Arena<R> {
     /// Allocates an empty one, with `roots` roots that are all zeros and room for `capacity` bytes more.

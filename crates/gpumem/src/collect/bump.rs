@@ -39,7 +39,7 @@ impl Bump {
     }
 
     #[inline]
-    pub(crate) fn argument(&self, mode: Mode) -> Argument<'_> {
+    pub(super) fn argument(&self, mode: Mode) -> Argument<'_> {
         Argument::described(bytemuck::bytes_of(&self.words), self.memory.region(), mode)
     }
 
@@ -86,3 +86,49 @@ pub(super) fn build<Owner>(
         *bump = Bump::new(stream, bump.layout, needed.max(2 * capacity))?;
     }
 }
+
+/// Implements the argument traits for the parameter `$param`, whose argument `$arg` has a [`Bump`] in its
+/// field `bump`. The launch uses all of that memory in `$mode`.
+macro_rules! bump_param {
+    ($param:ident<T>, $mode:expr, from $arg:ty) => {
+        const _: () = {
+            use gpumem_core::Argument;
+            use $crate::kernel::KernelEnd;
+            use $crate::kernel::sealed::{Arg, Class, Param, RawArg, Reach};
+
+            impl<T: Element> Param for $param<T> {
+                const SIZE: usize = size_of::<[u64; 4]>();
+                const CLASS: Class = Class::Ordinary;
+            }
+
+            impl<T: Element> Arg<$param<T>> for $arg {
+                #[inline]
+                fn typed(&self) -> Argument<'_> {
+                    self.bump.argument($mode)
+                }
+
+                fn reach(&self) -> Reach<'_> {
+                    Reach::Array(self.bump.memory.held($mode))
+                }
+
+                fn live_end(&self) -> Option<&KernelEnd> {
+                    None
+                }
+            }
+
+            impl<T: Element> RawArg for $arg {
+                const CLASS: Class = Class::Ordinary;
+
+                #[inline]
+                fn raw(&self) -> Argument<'_> {
+                    self.bump.argument($mode)
+                }
+
+                fn raw_reach(&self) -> Reach<'_> {
+                    Reach::Array(self.bump.memory.held($mode))
+                }
+            }
+        };
+    };
+}
+pub(super) use bump_param;

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gpumem_core::{Doing, Mode, Recording, Result, Shape, check_lengths};
+use gpumem_core::{Arguments, Doing, ErrorKind, Function, Mode, Recording, Result, Shape, check_lengths};
 
 use crate::array::{Element, Slice};
+use crate::kernel::sealed::Reach;
 use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, SharedEnd, Signature};
 
 /// Takes the steps of a [`Graph`](crate::Graph), or of one body in it. Nothing runs meanwhile.
@@ -58,14 +59,9 @@ impl Recorder {
         arguments: impl Args<S>,
     ) -> Result<()> {
         const { assert!(!S::SERVES_ONE_LAUNCH, "a parameter that serves one launch cannot be in a graph") };
-        let (function, shape, (reaches, live_arrays)) =
-            (&kernel.function, shape.into(), arguments.for_graph());
-        arguments
-            // SAFETY: the promise that made the handle covers every launch that it admits.
-            .with_typed(|arguments| unsafe { self.recording.launch(function, &shape, arguments, reaches) })
-            .doing_with(|| format!("recording `{}`", function.name()))?;
-        live_arrays.into_iter().for_each(|array| self.keep(array, function.name()));
-        Ok(())
+        let (shape, reaches) = (shape.into(), arguments.reaches());
+        // SAFETY: the promise that made the handle covers every launch that it admits.
+        arguments.with_typed(|values| unsafe { self.add_launch(&kernel.function, &shape, values, reaches) })
     }
 
     /// Records a launch of a kernel that takes bare pointers. Here too a reply does not compile:
@@ -92,10 +88,40 @@ impl Recorder {
     ) -> Result<()> {
         const { assert!(!List::SERVES_ONE_LAUNCH, "a reply cannot be in a graph") };
         let (shape, reaches) = (shape.into(), arguments.raw_reaches());
-        arguments
+        // SAFETY: the caller's promise.
+        arguments.with_raw(|values| unsafe { self.add_launch(&kernel.0, &shape, values, reaches) })
+    }
+
+    /// Records a launch, and keeps alive all that its arguments reach.
+    ///
+    /// # Safety
+    /// At every replay, the kernel stays inside what `reaches` names, and writes nothing that is for reading.
+    unsafe fn add_launch(
+        &mut self,
+        function: &Function,
+        shape: &Shape,
+        arguments: Arguments,
+        reaches: Vec<Reach>,
+    ) -> Result<()> {
+        let mut live_arrays = Vec::new();
+        let for_core = reaches.into_iter().map(|reach| match reach {
+            Reach::Nothing => Ok(gpumem_core::Reach::Nothing),
+            Reach::Array(held) => Ok(gpumem_core::Reach::Array(held)),
+            Reach::Condition(id) => Ok(gpumem_core::Reach::Condition(id)),
+            Reach::Live(array) => {
+                live_arrays.push(array);
+                Ok(gpumem_core::Reach::Live(Arc::as_ptr(array).addr()))
+            }
+            Reach::OneLaunch => {
+                Err(ErrorKind::invalid("an argument that serves one launch cannot be in a graph").into())
+            }
+        });
+        (for_core.collect::<Result<_>>())
             // SAFETY: the caller's promise.
-            .with_raw(|arguments| unsafe { self.recording.launch(&kernel.0, &shape, arguments, reaches) })
-            .doing_with(|| format!("recording `{}`", kernel.0.name()))
+            .and_then(|reaches| unsafe { self.recording.launch(function, shape, arguments, reaches) })
+            .doing_with(|| format!("recording `{}`", function.name()))?;
+        live_arrays.into_iter().for_each(|array| self.keep(array, function.name()));
+        Ok(())
     }
 
     /// Records a copy between arrays or views of any kinds.

@@ -1,28 +1,27 @@
-//! A kernel's parameter types, and what can be passed for each.
+//! The traits of a kernel's parameters and arguments, and their implementations for values and arrays.
+//!
+//! A feature with a parameter type of its own implements the [`sealed`] traits beside that type. None of
+//! their items has a default, so each type has to say which memory it leads to.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use bytemuck::Pod;
-use gpumem_core::{Argument, Mode, Reach};
+use gpumem_core::{Argument, Mode};
 
 use super::end::KernelEnd;
-use super::shared_end::SharedEnd;
 use crate::array::{Array, Element, Slice, View, ViewMut};
-use crate::collect::{Append, AppendBuffer, Arena, ConstArena};
-use crate::live::reply::ReplyTo;
-use crate::live::{FromHost, Live, LiveArray, LiveValue, Output, Publisher, Requests, ToHost};
+use sealed::{Class, Reach};
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
 #[derive(Debug)]
 pub struct In<T>(PhantomData<T>);
 
-/// The parameter `gpumem::InOut<T>`: elements that it may write. Pass `&mut array` or a [`ViewMut`].
+/// The parameter `gpumem::InOut<T>`: elements that the kernel may write. Pass `&mut array` or a [`ViewMut`].
 #[derive(Debug)]
 pub struct InOut<T>(PhantomData<T>);
 
 /// A parameter in a [`Signature`](crate::Signature): [`In`], [`InOut`], a `Pod` passed by value,
-/// a [`ReplyTo`], a [`Condition`](crate::Condition), or one from [`live`](crate::live) or
+/// a [`ReplyTo`](crate::ReplyTo), a [`Condition`](crate::Condition), or one from [`live`](crate::live) or
 /// [`collect`](crate::collect). This trait is sealed.
 pub trait Param: sealed::Param {}
 impl<P: sealed::Param> Param for P {}
@@ -38,51 +37,92 @@ impl<P, A: sealed::Arg<P>> Arg<P> for A {}
 
 /// What can be passed to a [`RawKernel`](crate::RawKernel): a `Pod` by value, `&array` as a pointer
 /// that is only read, or `&mut array` as one that may be written. Views work too, and so do a
-/// [`ReplyTo`], an [`Arena`] and an [`AppendBuffer`]. This trait is sealed.
+/// [`ReplyTo`](crate::ReplyTo), an [`Arena`](crate::collect::Arena) and an
+/// [`AppendBuffer`](crate::collect::AppendBuffer). This trait is sealed.
 pub trait RawArg: sealed::RawArg {}
 impl<A: sealed::RawArg> RawArg for A {}
 
-pub(super) mod sealed {
-    use super::{Arc, Argument, KernelEnd, Reach, SharedEnd};
+pub(crate) mod sealed {
+    use std::sync::Arc;
+
+    use gpumem_core::{Argument, ConditionId, Held};
+
+    use crate::kernel::end::KernelEnd;
+    use crate::kernel::shared_end::SharedEnd;
 
     pub trait Param {
+        /// The parameter's size in the kernel, in bytes.
         const SIZE: usize;
-        const IS_LIVE: bool = false;
-        /// A graph refuses it, since every replay would pass it again.
-        const SERVES_ONE_LAUNCH: bool = Self::IS_LIVE;
-        const NEEDS_GRAPH: bool = false;
+        const CLASS: Class;
     }
 
     pub trait Arg<P> {
+        /// The value for the kernel, with the memory that orders the launch.
         fn typed(&self) -> Argument<'_>;
 
-        /// What a graph must keep and order. Any that points to memory, and that a graph takes, says so.
-        fn reach(&self) -> Reach {
-            Reach::Nothing
-        }
+        /// What a graph must keep alive and order.
+        fn reach(&self) -> Reach<'_>;
 
-        fn shared_end(&self) -> Option<&Arc<SharedEnd>> {
-            None
-        }
-
-        fn live_end(&self) -> Option<&KernelEnd> {
-            None
-        }
+        /// The live object that a spawn must keep alive and attach to its launch.
+        fn live_end(&self) -> Option<&KernelEnd>;
     }
 
     pub trait RawArg {
-        const SERVES_ONE_LAUNCH: bool = false;
+        const CLASS: Class;
 
+        /// The value for the kernel, with the memory that orders the launch.
         fn raw(&self) -> Argument<'_>;
 
-        fn raw_reach(&self) -> Reach {
-            Reach::Nothing
+        /// What a graph must keep alive and order.
+        fn raw_reach(&self) -> Reach<'_>;
+    }
+
+    /// Which ways of starting a kernel admit a parameter. The others do not compile.
+    #[derive(Debug, Clone, Copy)]
+    pub enum Class {
+        /// A launch, a spawn or a graph.
+        Ordinary,
+        /// A launch or a spawn. A graph would pass it again at every replay.
+        OneLaunch,
+        /// A spawn, or a graph that is spawned, because the kernel may wait for the host.
+        Live,
+        /// Only a spawn: the kernel may wait for the host, and the parameter serves one launch.
+        LiveOneLaunch,
+        /// Only a graph.
+        GraphOnly,
+    }
+
+    impl Class {
+        pub const fn is_live(self) -> bool {
+            matches!(self, Self::Live | Self::LiveOneLaunch)
         }
+
+        pub const fn serves_one_launch(self) -> bool {
+            matches!(self, Self::OneLaunch | Self::LiveOneLaunch)
+        }
+
+        pub const fn needs_graph(self) -> bool {
+            matches!(self, Self::GraphOnly)
+        }
+    }
+
+    /// What an argument lets a kernel use. Each variant that names memory also carries its owner, so a
+    /// graph cannot learn of the one without keeping the other.
+    #[derive(Debug)]
+    pub enum Reach<'a> {
+        /// The argument is a plain value, and points nowhere.
+        Nothing,
+        Array(Held),
+        Live(&'a Arc<SharedEnd>),
+        Condition(ConditionId),
+        /// The argument points to memory that a graph cannot keep, so recording it is an error.
+        OneLaunch,
     }
 }
 
 impl<T: Pod> sealed::Param for T {
     const SIZE: usize = size_of::<T>();
+    const CLASS: Class = Class::Ordinary;
 }
 
 impl<T: Pod> sealed::Arg<T> for T {
@@ -90,12 +130,26 @@ impl<T: Pod> sealed::Arg<T> for T {
     fn typed(&self) -> Argument<'_> {
         Argument::value(self)
     }
+
+    fn reach(&self) -> Reach<'_> {
+        Reach::Nothing
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        None
+    }
 }
 
 impl<T: Pod> sealed::RawArg for T {
+    const CLASS: Class = Class::Ordinary;
+
     #[inline]
     fn raw(&self) -> Argument<'_> {
         Argument::value(self)
+    }
+
+    fn raw_reach(&self) -> Reach<'_> {
+        Reach::Nothing
     }
 }
 
@@ -103,6 +157,7 @@ macro_rules! arrays_for {
     ($param:ident, $mode:expr; $($array:ty $(, $kind:ident)?;)*) => {
         impl<T: Element> sealed::Param for $param<T> {
             const SIZE: usize = size_of::<[u64; 2]>();
+            const CLASS: Class = Class::Ordinary;
         }
         $(
             impl<T: Element $(, $kind)?> sealed::Arg<$param<T>> for $array {
@@ -111,18 +166,24 @@ macro_rules! arrays_for {
                     Argument::span(self.region(), self.len(), $mode)
                 }
 
-                fn reach(&self) -> Reach {
+                fn reach(&self) -> Reach<'_> {
                     Reach::Array(self.held($mode))
+                }
+
+                fn live_end(&self) -> Option<&KernelEnd> {
+                    None
                 }
             }
 
             impl<T: Element $(, $kind)?> sealed::RawArg for $array {
+                const CLASS: Class = Class::Ordinary;
+
                 #[inline]
                 fn raw(&self) -> Argument<'_> {
                     Argument::pointer(self.region(), $mode)
                 }
 
-                fn raw_reach(&self) -> Reach {
+                fn raw_reach(&self) -> Reach<'_> {
                     Reach::Array(self.held($mode))
                 }
             }
@@ -131,123 +192,3 @@ macro_rules! arrays_for {
 }
 arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
 arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);
-
-impl<T: LiveValue> sealed::Param for Live<T> {
-    const SIZE: usize = size_of::<[u64; 4]>();
-    const IS_LIVE: bool = true;
-    const SERVES_ONE_LAUNCH: bool = false;
-}
-
-impl<T: LiveValue> sealed::Arg<Live<T>> for &LiveArray<T> {
-    fn typed(&self) -> Argument<'_> {
-        self.end.argument()
-    }
-
-    fn reach(&self) -> Reach {
-        Reach::Live(Arc::as_ptr(&self.shared_end).addr())
-    }
-
-    fn shared_end(&self) -> Option<&Arc<SharedEnd>> {
-        Some(&self.shared_end)
-    }
-
-    fn live_end(&self) -> Option<&KernelEnd> {
-        Some(&self.end)
-    }
-}
-
-macro_rules! live_ends {
-    ($($param:ident of $words:literal words, T: $bound:ident, from $arg:ty;)*) => {$(
-        impl<T: $bound> sealed::Param for $param<T> {
-            const SIZE: usize = size_of::<[u64; $words]>();
-            const IS_LIVE: bool = true;
-        }
-
-        impl<T: $bound> sealed::Arg<$param<T>> for $arg {
-            fn typed(&self) -> Argument<'_> {
-                self.end.argument()
-            }
-
-            fn live_end(&self) -> Option<&KernelEnd> {
-                Some(&self.end)
-            }
-        }
-    )*};
-}
-live_ends! {
-    ToHost of 4 words, T: Element, from ToHost<T>;
-    FromHost of 4 words, T: Element, from FromHost<T>;
-    Output of 8 words, T: Element, from Output<T>;
-    Publisher of 11 words, T: Element, from Publisher<T>;
-}
-
-impl<Q: Element, A: Element> sealed::Param for Requests<Q, A> {
-    const SIZE: usize = size_of::<[u64; 8]>();
-    const IS_LIVE: bool = true;
-}
-
-impl<Q: Element, A: Element> sealed::Arg<Self> for Requests<Q, A> {
-    fn typed(&self) -> Argument<'_> {
-        self.end.argument()
-    }
-
-    fn live_end(&self) -> Option<&KernelEnd> {
-        Some(&self.end)
-    }
-}
-
-impl<T: Element> sealed::Param for ReplyTo<T> {
-    const SIZE: usize = size_of::<[u64; 2]>();
-    const SERVES_ONE_LAUNCH: bool = true;
-}
-
-impl<T: Element> sealed::Arg<Self> for ReplyTo<T> {
-    #[inline]
-    fn typed(&self) -> Argument<'_> {
-        self.argument()
-    }
-}
-
-impl<T: Element> sealed::RawArg for ReplyTo<T> {
-    const SERVES_ONE_LAUNCH: bool = true;
-
-    #[inline]
-    fn raw(&self) -> Argument<'_> {
-        self.argument()
-    }
-}
-
-macro_rules! collectors {
-    ($($param:ident, $mode:expr, from $arg:ty;)*) => {$(
-        impl<T: Element> sealed::Param for $param<T> {
-            const SIZE: usize = size_of::<[u64; 4]>();
-        }
-
-        impl<T: Element> sealed::Arg<$param<T>> for $arg {
-            #[inline]
-            fn typed(&self) -> Argument<'_> {
-                self.bump.argument($mode)
-            }
-
-            fn reach(&self) -> Reach {
-                Reach::Array(self.bump.memory.held($mode))
-            }
-        }
-
-        impl<T: Element> sealed::RawArg for $arg {
-            #[inline]
-            fn raw(&self) -> Argument<'_> {
-                self.bump.argument($mode)
-            }
-
-            fn raw_reach(&self) -> Reach {
-                Reach::Array(self.bump.memory.held($mode))
-            }
-        }
-    )*};
-}
-collectors! {
-    Arena, Mode::Write, from &mut Arena<T>;
-    ConstArena, Mode::Read, from &Arena<T>;
-    Append, Mode::Write, from &mut AppendBuffer<T>;
-}

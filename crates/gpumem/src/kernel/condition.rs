@@ -1,8 +1,9 @@
 //! The parameter through which a kernel steers a graph's loop.
 
-use gpumem_core::{Argument, ConditionId, Reach};
+use gpumem_core::{Argument, ConditionId};
 
-use super::arguments::sealed;
+use super::arguments::sealed::{self, Class, Reach};
+use super::end::KernelEnd;
 
 /// The parameter `gpumem::Condition`. Pass the reference that [`Recorder::repeat`](crate::Recorder::repeat) lends.
 ///
@@ -30,7 +31,7 @@ pub struct Condition(pub(crate) ConditionId);
 
 impl sealed::Param for Condition {
     const SIZE: usize = size_of::<u64>();
-    const NEEDS_GRAPH: bool = true;
+    const CLASS: Class = Class::GraphOnly;
 }
 
 impl sealed::Arg<Condition> for &Condition {
@@ -39,7 +40,11 @@ impl sealed::Arg<Condition> for &Condition {
         Argument::value(&0_u64)
     }
 
-    fn reach(&self) -> Reach {
+    fn reach(&self) -> Reach<'_> {
         Reach::Condition(self.0)
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        None
     }
 }

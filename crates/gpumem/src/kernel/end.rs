@@ -61,3 +61,29 @@ impl Drop for KernelEnd {
         self.controls.iter().for_each(|control| control.give_up_launching());
     }
 }
+
+/// Implements the argument traits for a type whose field `end` is a [`KernelEnd`] of `$words` words. The type
+/// is both the parameter and the argument, and is passed by value to the one spawn that it serves.
+macro_rules! one_launch_param {
+    ($param:ident<$($element:ident),*>, $words:literal words) => {
+        impl<$($element: $crate::Element),*> $crate::kernel::sealed::Param for $param<$($element),*> {
+            const SIZE: usize = size_of::<[u64; $words]>();
+            const CLASS: $crate::kernel::sealed::Class = $crate::kernel::sealed::Class::LiveOneLaunch;
+        }
+
+        impl<$($element: $crate::Element),*> $crate::kernel::sealed::Arg<Self> for $param<$($element),*> {
+            fn typed(&self) -> gpumem_core::Argument<'_> {
+                self.end.argument()
+            }
+
+            fn reach(&self) -> $crate::kernel::sealed::Reach<'_> {
+                $crate::kernel::sealed::Reach::OneLaunch
+            }
+
+            fn live_end(&self) -> Option<&$crate::kernel::KernelEnd> {
+                Some(&self.end)
+            }
+        }
+    };
+}
+pub(crate) use one_launch_param;

@@ -1,4 +1,8 @@
-//! Modules, kernels and their arguments.
+//! Modules, kernels, their arguments, and the two ways to start one: `launch` and `spawn`.
+//!
+//! Nothing here knows the features above it. They implement the traits in [`arguments`] for their own
+//! parameter types, and those that let a kernel wait for the host build on [`ControlBlock`] and
+//! [`KernelEnd`].
 
 mod arguments;
 mod condition;
@@ -10,10 +14,11 @@ mod running;
 mod shared_end;
 mod tuples;
 
+pub(crate) use arguments::sealed;
 pub use arguments::{Arg, In, InOut, Param, RawArg};
 pub use condition::Condition;
 pub(crate) use control_block::ControlBlock;
-pub(crate) use end::KernelEnd;
+pub(crate) use end::{KernelEnd, one_launch_param};
 pub use handle::{Kernel, RawKernel};
 pub use module::Module;
 pub use running::Running;

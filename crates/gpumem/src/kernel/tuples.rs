@@ -1,12 +1,10 @@
 //! Parameter lists and argument lists, as tuples of up to 24.
 
-use std::sync::Arc;
+use gpumem_core::Arguments;
 
-use gpumem_core::{Arguments, Reach};
-
+use super::arguments::sealed::Reach;
 use super::arguments::{Arg, Param, RawArg};
 use super::end::KernelEnd;
-use super::shared_end::SharedEnd;
 
 /// A kernel's parameters: a tuple of [`Param`]s, such as `(In<f32>, InOut<f32>, f32)`. This trait is
 /// sealed.
@@ -23,7 +21,7 @@ pub trait Args<S>: sealed::Args<S> {}
 pub trait RawArgs: sealed::RawArgs {}
 
 pub(super) mod sealed {
-    use super::{Arc, Arguments, KernelEnd, Reach, SharedEnd};
+    use super::{Arguments, KernelEnd, Reach};
 
     pub trait Signature {
         const SIZES: &[usize];
@@ -35,14 +33,14 @@ pub(super) mod sealed {
     pub trait Args<S> {
         fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
         fn live_ends(&self) -> Vec<&KernelEnd>;
-        fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<SharedEnd>>);
+        fn reaches(&self) -> Vec<Reach<'_>>;
     }
 
     pub trait RawArgs {
         const SERVES_ONE_LAUNCH: bool;
 
         fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
-        fn raw_reaches(&self) -> Vec<Reach>;
+        fn raw_reaches(&self) -> Vec<Reach<'_>>;
     }
 }
 
@@ -56,9 +54,9 @@ macro_rules! tuples {
         impl<$($param: Param),*> Signature for ($($param,)*) {}
         impl<$($param: Param),*> sealed::Signature for ($($param,)*) {
             const SIZES: &[usize] = &[$($param::SIZE),*];
-            const IS_LIVE: bool = $($param::IS_LIVE ||)* false;
-            const SERVES_ONE_LAUNCH: bool = $($param::SERVES_ONE_LAUNCH ||)* false;
-            const NEEDS_GRAPH: bool = $($param::NEEDS_GRAPH ||)* false;
+            const IS_LIVE: bool = $($param::CLASS.is_live() ||)* false;
+            const SERVES_ONE_LAUNCH: bool = $($param::CLASS.serves_one_launch() ||)* false;
+            const NEEDS_GRAPH: bool = $($param::CLASS.needs_graph() ||)* false;
         }
 
         impl<$($param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {}
@@ -75,16 +73,16 @@ macro_rules! tuples {
                 [None, $($arg.live_end()),*].into_iter().flatten().collect()
             }
 
-            fn for_graph(&self) -> (Vec<Reach>, Vec<&Arc<SharedEnd>>) {
+            fn reaches(&self) -> Vec<Reach<'_>> {
                 let ($($arg,)*) = self;
-                (vec![$($arg.reach()),*], [None, $($arg.shared_end()),*].into_iter().flatten().collect())
+                vec![$($arg.reach()),*]
             }
         }
 
         impl<$($arg: RawArg),*> RawArgs for ($($arg,)*) {}
         #[allow(non_snake_case)]
         impl<$($arg: RawArg),*> sealed::RawArgs for ($($arg,)*) {
-            const SERVES_ONE_LAUNCH: bool = $($arg::SERVES_ONE_LAUNCH ||)* false;
+            const SERVES_ONE_LAUNCH: bool = $($arg::CLASS.serves_one_launch() ||)* false;
 
             #[inline]
             fn with_raw<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out {
@@ -92,7 +90,7 @@ macro_rules! tuples {
                 Arguments::with(&[$($arg.raw()),*], call)
             }
 
-            fn raw_reaches(&self) -> Vec<Reach> {
+            fn raw_reaches(&self) -> Vec<Reach<'_>> {
                 let ($($arg,)*) = self;
                 vec![$($arg.raw_reach()),*]
             }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpumem_core::{Deadline, Doing, ErrorKind, Result};
+use gpumem_core::{Argument, Deadline, Doing, ErrorKind, Result};
 
 use crate::array::Element;
 use crate::device::Stream;
+use crate::kernel::sealed::{Arg, Class, Param, Reach};
 use crate::kernel::{ControlBlock, KernelEnd, SharedEnd};
 
 /// The parameter `gpumem::Live<T>`. Pass `&live_array`.
@@ -74,8 +75,8 @@ live_values! {
 /// ```
 #[derive(Debug)]
 pub struct LiveArray<T> {
-    pub(crate) end: KernelEnd,
-    pub(crate) shared_end: Arc<SharedEnd>,
+    end: KernelEnd,
+    shared_end: Arc<SharedEnd>,
     control: Arc<ControlBlock>,
     len: usize,
     element: PhantomData<T>,
@@ -191,6 +192,25 @@ impl<T: LiveValue> LiveArray<T> {
         }
         self.control.check_usable().doing("using a live array")?;
         Ok(self.control.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
+    }
+}
+
+impl<T: LiveValue> Param for Live<T> {
+    const SIZE: usize = size_of::<[u64; 4]>();
+    const CLASS: Class = Class::Live;
+}
+
+impl<T: LiveValue> Arg<Live<T>> for &LiveArray<T> {
+    fn typed(&self) -> Argument<'_> {
+        self.end.argument()
+    }
+
+    fn reach(&self) -> Reach<'_> {
+        Reach::Live(&self.shared_end)
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        Some(&self.end)
     }
 }
 

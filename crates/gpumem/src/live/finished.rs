@@ -8,7 +8,7 @@ use gpumem_core::{Deadline, Doing, Result};
 use super::to_host::{Receiver, channel_to_host};
 use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len, until_an_error};
 use crate::device::Stream;
-use crate::kernel::KernelEnd;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
 ///
@@ -48,9 +48,11 @@ pub fn finished_ranges<T: Element>(
 /// The kernel's end, and its parameter `gpumem::Output<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct Output<T> {
-    pub(crate) end: KernelEnd,
+    end: KernelEnd,
     element: PhantomData<T>,
 }
+
+one_launch_param!(Output<T>, 8 words);
 
 /// The host's end. It gets each chunk once, in the order in which they are finished.
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 use super::ring::Ring;
 use crate::array::Element;
 use crate::device::Stream;
-use crate::kernel::KernelEnd;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// A long batch is announced in pieces of this many records, so that the kernel starts on it early.
 const ANNOUNCE_EVERY: usize = 1024;
@@ -26,9 +26,11 @@ pub fn channel_to_device<T: Element>(stream: &Stream, capacity: usize) -> Result
 /// The kernel's end, and its parameter `gpumem::FromHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct FromHost<T> {
-    pub(crate) end: KernelEnd,
+    pub(super) end: KernelEnd,
     record: PhantomData<T>,
 }
+
+one_launch_param!(FromHost<T>, 4 words);
 
 impl<T> FromHost<T> {
     /// Sets how long one `recv` may wait for a record.

@@ -14,6 +14,8 @@ use gpumem_core::{
 use super::ring::Slots;
 use crate::array::{Element, Slice};
 use crate::device::Stream;
+use crate::kernel::KernelEnd;
+use crate::kernel::sealed::{self, Class, Reach};
 
 const WAITING: &str = "waiting for a reply";
 
@@ -75,8 +77,41 @@ pub struct Reply<T> {
 
 impl<T> ReplyTo<T> {
     #[inline]
-    pub(crate) fn argument(&self) -> Argument<'_> {
+    fn argument(&self) -> Argument<'_> {
         Argument::span(self.slot.region(), self.slot.number() as usize, Mode::Write)
+    }
+}
+
+impl<T: Element> sealed::Param for ReplyTo<T> {
+    const SIZE: usize = size_of::<[u64; 2]>();
+    const CLASS: Class = Class::OneLaunch;
+}
+
+impl<T: Element> sealed::Arg<Self> for ReplyTo<T> {
+    #[inline]
+    fn typed(&self) -> Argument<'_> {
+        self.argument()
+    }
+
+    fn reach(&self) -> Reach<'_> {
+        Reach::OneLaunch
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        None
+    }
+}
+
+impl<T: Element> sealed::RawArg for ReplyTo<T> {
+    const CLASS: Class = Class::OneLaunch;
+
+    #[inline]
+    fn raw(&self) -> Argument<'_> {
+        self.argument()
+    }
+
+    fn raw_reach(&self) -> Reach<'_> {
+        Reach::OneLaunch
     }
 }
 

@@ -10,7 +10,7 @@ use gpumem_core::{Alarm, Deadline, ErrorKind, Result};
 use super::ring::Ring;
 use crate::array::Element;
 use crate::device::Stream;
-use crate::kernel::KernelEnd;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// `Requests::SPACING` in the header.
 const SPACING: usize = 8;
@@ -19,9 +19,11 @@ const SPACING: usize = 8;
 /// Pass it by value.
 #[derive(Debug)]
 pub struct Requests<Q, A> {
-    pub(crate) end: KernelEnd,
+    end: KernelEnd,
     messages: PhantomData<fn(Q) -> A>,
 }
+
+one_launch_param!(Requests<Q, A>, 8 words);
 
 /// The host's end. Each worker is known by the position of its current or next request.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use super::from_host::{Sender, channel_to_device};
 use super::to_host::{Receiver, channel_to_host};
 use crate::array::{DeviceArray, Element, MappedArray};
 use crate::device::Stream;
-use crate::kernel::KernelEnd;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// One for the host to read, one for the kernel to write, and one in between. The final frame's follows.
 const REUSED_SLOTS: u32 = 3;
@@ -62,9 +62,11 @@ pub fn snapshots<T: Element>(stream: &Stream, len: usize) -> Result<(Publisher<T
 /// The kernel's end, and its parameter `gpumem::Publisher<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct Publisher<T> {
-    pub(crate) end: KernelEnd,
+    end: KernelEnd,
     element: PhantomData<T>,
 }
+
+one_launch_param!(Publisher<T>, 11 words);
 
 /// The host's end. The kernel never waits for it: while it has no slot free, it skips frames.
 #[derive(Debug)]

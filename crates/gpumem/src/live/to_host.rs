@@ -8,7 +8,7 @@ use gpumem_core::{Deadline, Doing, Result};
 use super::ring::Ring;
 use crate::array::{Element, until_an_error};
 use crate::device::Stream;
-use crate::kernel::KernelEnd;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
 ///
@@ -43,9 +43,11 @@ pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(
 /// The kernel's end, and its parameter `gpumem::ToHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct ToHost<T> {
-    pub(crate) end: KernelEnd,
+    pub(super) end: KernelEnd,
     record: PhantomData<T>,
 }
+
+one_launch_param!(ToHost<T>, 4 words);
 
 impl<T> ToHost<T> {
     /// Sets how long one `send` may wait for room. After one has failed so, the channel is cancelled.
