@@ -41,7 +41,7 @@ extern "C" __global__ void copy(void* to, const void* from, size_t bytes, u32 wo
     else copy_as(static_cast<u8*>(to), static_cast<const u8*>(from), bytes);
 }
 
-// Sends `bytes` bytes as a reply. Each of its words is a ring of its own here, for one thread to fill.
+// Sends `bytes` bytes as a reply. Each thread treats one word of the reply's slot as a ring of one slot.
 extern "C" __global__ void post(u64* slot, const u8* from, size_t bytes, u32 position) {
     for (size_t word : grid_stride((bytes + 3) / 4)) {
         u32 half = 0;

@@ -1,4 +1,5 @@
-// A heap in ordinary device memory. Its links are offsets, so they hold on the host too.
+// A heap in ordinary device memory, on the allocator in `bump.cuh`. A link is an offset from the arena's
+// start and not an address, so links stay valid in a copy of the arena on the host.
 #pragma once
 
 #include <gpumem/bump.cuh>
@@ -49,7 +50,7 @@ class ConstArena {
 public:
     __device__ In<Root> roots() const { return {reinterpret_cast<Root*>(bump_.base + bump_.HEADER), roots_}; }
 
-    // These trap on a link that is null, misaligned or outside the arena. A null run is empty.
+    // `[]` traps on a link that is null, misaligned or outside the arena. A null run gives an empty span.
     template <class T>
     __device__ const T& operator[](Link<T> link) const { return *find<T>(link.offset, 1); }
 
@@ -70,18 +71,19 @@ protected:
     size_t roots_;
 };
 
-// Rust's `Arena<Root>`. Any number of threads may allocate at once. Nothing is freed but by a reset.
+// Rust's `Arena<Root>`. Any number of threads may allocate at once. Only the host's `reset` frees anything.
 template <class Root>
 class Arena : public ConstArena<Root> {
 public:
-    // They start as zeros, and so as null links.
+    // The roots start as zeros, which are null links.
     __device__ InOut<Root> roots() const { return {const_cast<Root*>(ConstArena<Root>::roots().data()), this->roots_}; }
 
-    // Room for one value, which is left arbitrary. Null if the arena has overflowed, which the host learns too.
+    // Allocates one value, and leaves its contents arbitrary. Returns null if the arena is full, and the host
+    // learns of the overflow too.
     template <class T>
     __device__ Link<T> alloc() const { return Link<T>(alloc_run<T>(1).offset); }
 
-    // The same, with the value stored.
+    // Allocates a copy of `value`. Returns null if the arena is full.
     template <class T>
     __device__ Link<T> alloc(const T& value) const {
         Link<T> link = alloc<T>();
@@ -89,6 +91,7 @@ public:
         return link;
     }
 
+    // Allocates `len` consecutive values, and leaves their contents arbitrary. Returns null if the arena is full.
     template <class T>
     __device__ Run<T> alloc_run(size_t len) const {
         static_assert(alignof(T) <= detail::Bump::HEADER, "gpumem aligns to at most 256 bytes");

@@ -1,16 +1,21 @@
 // Reports a failed bounds check to the host, then traps.
 //
-// A trap makes device memory unreadable, so the report goes to mapped host memory. gpumem stores that
-// address in `gpumem_bounds_link` when it loads the module. Of the threads that fail, the first to
-// take `turn` writes the report. The others hold their traps until it is out, or one of them could
-// end the kernel half-way through it.
+// A trap makes device memory unreadable, so the report goes to mapped host memory. gpumem stores the report's
+// address in `gpumem_bounds_link` when it loads the module. Under another loader the address stays null,
+// and a failed check only traps.
+//
+//   1. Of the threads that fail, the first to set `turn` writes the index and the length.
+//   2. That thread fences and sets `complete`, so the host never reads half a report.
+//   3. That thread fences again and sets `reported`.
+//   4. Every failing thread waits for `reported`, for about 10 ms at most, and then traps. An earlier trap
+//      could end the kernel half-way through the report.
 #pragma once
 
 #include <gpumem/types.cuh>
 
 namespace gpumem::detail {
 
-// `BoundsReport` in gpumem-core reads this.
+// `BoundsReport` in gpumem-core has this layout.
 struct BoundsReport {
     u64 index;
     u64 len;
@@ -25,7 +30,7 @@ struct BoundsLink {
 
 }  // namespace gpumem::detail
 
-// Files that are linked into one module must share it, and nvcc allows `inline` only then.
+// Files that are linked into one module must share the variable, and nvcc allows `inline` only then.
 extern "C" {
 #ifdef __CUDACC_RDC__
 inline

@@ -1,12 +1,16 @@
-// Device memory that threads take pieces of by adding to a counter. gpumem's `collect/bump.rs` is the
-// other half of this layout.
+// A bump allocator in device memory: threads take pieces of a buffer by adding to a counter. Arenas and
+// append buffers are built on it. gpumem's `collect/bump.rs` is the host's half of this layout.
 //
-//   word 0          the bytes asked for so far, which keeps counting past the end
-//   word 1          0, or the highest such count at which a request failed
-//   byte 256..      the owner's fixed part
-//   byte first..    the pieces
+//   8-byte word 0       the bytes asked for so far, which keeps counting past the end
+//   8-byte word 1       0, or the highest value of word 0 after a request that failed
+//   bytes 256..first    an arena's roots
+//   bytes first..end    the pieces
 //
-// So all zeros are an empty one. No piece is at offset 0, which stands for none.
+// Invariant: each request gets its own interval of word 0's values from an atomic add, and succeeds only if
+// that interval fits between `first` and `end`. So pieces never overlap. The buffer has overflowed if word 0
+// or word 1 exceeds `end - first`. Word 1 remembers an overflow even if huge requests make word 0 wrap.
+//
+// Zeroing the bytes before `first` empties the buffer. No piece is at offset 0, which stands for null.
 #pragma once
 
 #include <gpumem/coalesced_group.cuh>
@@ -15,16 +19,19 @@ namespace gpumem::detail {
 
 struct Bump {
     static constexpr u64 HEADER = 256;
-    // Larger requests count as this, so that the sums below cannot wrap.
+    // Callers clamp a request to this size, which always fails, so that the sums in `take` cannot wrap.
     static constexpr u64 LARGEST = 1ull << 48;
 
     u8* base;
     u64 first, end;
 
-    // `bytes` is a multiple of `align`. Unless that is 1, all requests are multiples of 8.
+    // Gives the offset from `base` of a new piece, or 0 if there is no room. `bytes` must be a multiple of
+    // `align`. Either every request to a buffer has an `align` of 1, or every request is a multiple of 8 bytes.
     __device__ u64 take(u64 bytes, u64 align) const {
         u64* words = reinterpret_cast<u64*>(base);
+        // Threads that ask for one size and alignment share an atomic. An alignment fits in 9 bits.
         CoalescedGroup group = CoalescedGroup::at(words).alike(bytes << 9 | align);
+        // The counter is a multiple of 8 already, so aligning the first piece takes at most `align - 8` bytes.
         u64 total = group.size * bytes + (align - 1) / 8 * 8;
         u64 before = group.share(group.rank ? 0 : atomicAdd(words, total));
         if (before <= end - first && total <= end - first - before) {

@@ -1,17 +1,20 @@
-// Channels between a running kernel and the host. Any number of threads may use an end at once.
+// Channels between a running kernel and the host. Any number of threads may use an end at once. Each channel
+// is one ring, and `ring.cuh` gives the steps in both directions.
 //
-// A wait fails when the launch is cancelled, the host's end is dropped, or its deadline passes.
+// A wait fails when the launch is cancelled, the host's end is dropped, or the wait's deadline passes. A
+// thread whose wait fails has drawn a position that no other thread will use. The control block tells the
+// host so, and the host then expects a hole in the ring.
 #pragma once
 
 #include <gpumem/ring.cuh>
 
 namespace gpumem {
 
-// Rust's `ToHost<T>`. A record carries only itself: it does not publish other stores.
+// Rust's `ToHost<T>`. Sending a record does not publish the thread's other stores to the host.
 template <class T>
 class ToHost {
 public:
-    // Waits for room. On false the record was not sent.
+    // Waits for room and sends the record. Returns false, with the record not sent, if the wait fails.
     __device__ bool send(const T& record) const {
         u64 position = ring_.draw();
         auto distance = [&](u64 status) { return ring_.beyond(position, status) - ring_.capacity() + 1; };
@@ -20,7 +23,7 @@ public:
         return true;
     }
 
-    // False, and not sent, if the ring is full as far as the card has heard.
+    // Sends the record without waiting. Returns false if the ring is full by the latest status that the card has read.
     [[nodiscard]] __device__ bool try_send(const T& record) const {
         u64 position;
         if (!ring_.try_draw(ring_.capacity(), position)) return false;
@@ -38,20 +41,21 @@ private:
 template <class T>
 class FromHost {
 public:
-    // Waits for a record. False also when the channel is closed and has none left.
+    // Waits for a record. Returns false if the wait fails, or if the channel is closed and has no record left.
     [[nodiscard]] __device__ bool recv(T& record) const {
         u64 position = ring_.draw();
         bool is_sent = false;
         ring_.control.await([&](u64 status) {
             i64 to_go = ring_.beyond(position, status) + 1;
             is_sent = to_go <= 0;
+            // CLOSED shares a word with the count, so a status that is closed has counted every record.
             return status & detail::ControlBlock::CLOSED ? 0 : to_go;
         });
         if (is_sent) ring_.take(position, record);
         return is_sent;
     }
 
-    // False if there is no record as far as the card has heard.
+    // Takes a record without waiting. Returns false if the ring is empty by the latest status that the card has read.
     [[nodiscard]] __device__ bool try_recv(T& record) const {
         u64 position;
         if (!ring_.try_draw(0, position)) return false;

@@ -1,4 +1,6 @@
-// The threads of a warp that want the same thing at the same call, so that one atomic can serve them all.
+// The threads of a warp that reach one call together with equal arguments, so that a single atomic can
+// serve them all. This stands in for `cooperative_groups::coalesced_group`, whose header NVRTC lacks
+// without a toolkit.
 #pragma once
 
 #include <gpumem/types.cuh>
@@ -6,15 +8,16 @@
 namespace gpumem::detail {
 
 struct CoalescedGroup {
+    // The members' lanes, this thread's index among the members, and their number.
     u32 mask, rank, size;
 
-    // `counter` is what they would all add to.
+    // The active threads of this warp that pass this `counter`.
     __device__ static CoalescedGroup at(const u64* counter) { return CoalescedGroup(__match_any_sync(__activemask(), u64(counter))); }
 
-    // Those of us who have the same key.
+    // The members that pass a `key` equal to this thread's. Every member must call this.
     __device__ CoalescedGroup alike(u64 key) const { return CoalescedGroup(__match_any_sync(mask, key)); }
 
-    // The first one's value.
+    // Gives every member the `value` of the member with rank 0. Every member must call this.
     __device__ u64 share(u64 value) const { return __shfl_sync(mask, value, __ffs(mask) - 1); }
 
 private:
@@ -28,7 +31,7 @@ private:
 
 using Crew = CoalescedGroup;  // deprecated
 
-// Adds one for each calling thread, and gives each its own old value.
+// Acts as `atomicAdd(counter, 1)` in each calling thread, with one atomic for each coalesced group.
 __device__ inline u64 draw(u64* counter) {
     CoalescedGroup group = CoalescedGroup::at(counter);
     return group.share(group.rank ? 0 : atomicAdd(counter, u64(group.size))) + group.rank;

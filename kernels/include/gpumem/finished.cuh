@@ -1,6 +1,14 @@
-// A mapped output that the host reads chunk by chunk, while the rest is being computed.
+// A mapped output that the host reads chunk by chunk, while the rest is being computed. gpumem's
+// `live/finished.rs` is the host's half.
 //
-// Each chunk has a counter of finished elements. Whoever completes it sends its number.
+// Each chunk has a counter in device memory, which starts at zero.
+//
+//   1. A thread that has written some elements fences, and adds their number to their chunk's counter.
+//   2. The thread whose add completes the chunk fences again, and sends the chunk's index on a channel.
+//   3. The host receives the index, and reads the chunk in place.
+//
+// Invariant: each element is counted at most once, and is never written after it is counted. So a chunk is
+// sent at most once, and does not change while the host reads it.
 #pragma once
 
 #include <gpumem/channel.cuh>
@@ -16,9 +24,9 @@ public:
     __device__ size_t chunk_len() const { return chunk_len_; }
     __device__ T& operator[](size_t index) const { return Span<T>(data_, size_)[index]; }
 
-    // Gives up `count` elements from `first`, which this thread has written, or its block before a
-    // `__syncthreads()`. Each element is given up at most once, and never written afterwards. It does
-    // not wait, but it takes a fence, so call it for many elements at a time.
+    // Marks `count` elements from `first` as finished. This thread must have written them, or its block must
+    // have before a `__syncthreads()`. Finish each element at most once, and never write it afterwards. The
+    // call does not wait, but costs a system fence, so finish many elements at a time.
     __device__ void finish(size_t first, size_t count) const {
         if (first > size_ || count > size_ - first) detail::out_of_bounds(first + count - 1, size_);
         detail::system_fence();
@@ -26,7 +34,8 @@ public:
             size_t chunk = at / chunk_len_, start = chunk * chunk_len_;
             size_t size = lesser(chunk_len_, size_ - start), own = lesser(start + size, end) - at;
             if (atomicAdd(counters_ + chunk, u64(own)) + own == size) {
-                // This passes on what the other threads released with their counts.
+                // Each thread released its writes before it added to the counter. This fence acquires them
+                // all, and releases them to the host ahead of the chunk's index.
                 detail::system_fence();
                 chunks_.send(chunk);
             }
@@ -39,7 +48,7 @@ public:
 private:
     __device__ static size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
 
-    ToHost<u64> chunks_;  // has room for them all
+    ToHost<u64> chunks_;  // has room for every chunk's index, so `send` never waits
     u64* counters_;
     T* data_;
     size_t size_, chunk_len_;

@@ -1,4 +1,9 @@
-// Numbers in mapped memory that the host and a kernel load and store at the same time.
+// Numbers in mapped memory that the host and a kernel load and store at the same time. gpumem's
+// `live/array.rs` is the host's half.
+//
+// The elements are the control block's own words. Each has 4 or 8 aligned bytes, so it crosses the bus in
+// one piece. The kernel puts a system fence before each store and after each load, and the host uses
+// release stores and acquire loads.
 #pragma once
 
 #include <gpumem/control_block.cuh>
@@ -6,8 +11,8 @@
 
 namespace gpumem {
 
-// Rust's `Live<T>`. Stores release and loads acquire, so a flag publishes what was stored before it.
-// Every access crosses the bus: let one thread of a block make it.
+// Rust's `Live<T>`. Stores release and loads acquire, so a flag publishes what was stored before the flag.
+// Every access crosses the bus, so let only one thread of a block make each access.
 template <class T>
 class Live {
 public:
@@ -24,13 +29,15 @@ public:
         at(index) = value;
     }
 
-    // Atomic among the kernel's threads. The host must not store to the same element meanwhile.
+    // Adds to an element and gives its old value. The add is atomic among the kernel's threads, and releases
+    // like a store. The host must not store to the element meanwhile.
     __device__ T add(size_t index, T amount) const {
         detail::system_fence();
         return add_to(const_cast<T*>(&at(index)), amount);
     }
 
-    // False if the launch is cancelled, the array is dropped, or the deadline passes first.
+    // Polls an element until `condition(value)` holds, and then acquires. Returns false if the launch is
+    // cancelled, the array is dropped, or the deadline passes first.
     template <class Condition>
     [[nodiscard]] __device__ bool wait_until(size_t index, Condition condition) const {
         bool is_met = control_.await([&](u64) { return i64(!condition(T(at(index)))); });

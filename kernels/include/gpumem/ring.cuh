@@ -1,18 +1,32 @@
-// The one message protocol. gpumem's `live/ring.rs` is its other half.
+// The ring in mapped memory that carries every message between a kernel and the host: records, frame
+// numbers, finished chunks, requests and replies. gpumem's `live/ring.rs` is the host's half.
 //
-// Records are numbered by a position that wraps. Position `p` uses slot `p % capacity`, and its tag is
-// the low half of `p / capacity`. Each 4 bytes of a record travel in an 8-byte word with that tag in
-// its high half. Word `w` of slot `s` is own word `w * capacity + s`, so a warp's stores are adjacent.
+// Layout. Each record has a 64-bit *position*, its number in the ring's sequence, which may wrap. The record
+// at position `p` uses slot `p % capacity`, and its *tag* is the low 32 bits of its lap, `p / capacity`.
+// Each 4 bytes of a record travel in the low half of an 8-byte word, with the tag in the high half. Word `w`
+// of slot `s` is the control block's own word `w * capacity + s`, so a warp's stores are adjacent.
 //
-// Invariant: a word holds the tag of its slot's current record or of the one before, and a slot is
-// rewritten only after its reader has finished. Aligned 8-byte accesses are atomic across the bus, so a
-// record is whole once all its tags match. It needs no fence, and publishes nothing but itself.
+// Invariant. A word holds the tag of its slot's current record or of the slot's previous record, and a slot
+// is rewritten only after its reader has finished. Aligned 8-byte accesses are atomic across the bus, so a
+// record is whole once all its words have the expected tag. A record therefore needs no fence, and
+// publishes no memory but its own words.
 //
-//   to the host     the status counts the records that the host has taken
-//   to the kernel   the status counts those sent, and a further row of words takes the readers' receipts
+// From the kernel to the host, the count in the status is the position of the first record not yet taken:
 //
-// Threads draw positions from own state word 0. Replies and services know their positions beforehand,
-// and need only `Slots`.
+//   1. A thread draws a position, by an atomic add to the control block's own state word 0 (`draw`).
+//   2. The thread waits until `position - count < capacity`, when the host has emptied the slot.
+//   3. The thread stores the tagged words (`put`).
+//   4. The host polls the next slot until every tag matches, copies the record, and adds to the count.
+//
+// From the host to the kernel, the count is the position of the first record not yet sent. Threads finish
+// reading in any order, so each slot has one more word, its *receipt*:
+//
+//   1. The host waits until the slot's receipt has the tag of the previous lap.
+//   2. The host stores the tagged words, and adds to the count.
+//   3. A thread draws a position, and waits until `position < count`.
+//   4. The thread loads the words until every tag matches, and stores the tag as the receipt (`take`).
+//
+// Replies and services know their positions beforehand, so they draw none and use no count.
 #pragma once
 
 #include <gpumem/coalesced_group.cuh>
@@ -20,6 +34,7 @@
 
 namespace gpumem::detail {
 
+// The words of a ring, with no rule for who may use a slot when.
 template <class T>
 struct Slots {
     static constexpr int WORDS = (sizeof(T) + 3) / 4;
@@ -27,6 +42,7 @@ struct Slots {
     volatile u64* words;
     u64 log_capacity;
 
+    // Stores a record. The reader must have finished with the slot's previous record.
     __device__ void put(u64 position, const T& record) const {
         u32 halves[WORDS] = {};
         memcpy(halves, &record, sizeof(T));
@@ -34,7 +50,7 @@ struct Slots {
         for (int w = 0; w < WORDS; ++w) word(position, w) = tag(position) | halves[w];
     }
 
-    // False, with `record` left arbitrary, unless all of it has arrived.
+    // Loads the record at `position`. Returns false, with `record` left arbitrary, unless every word has arrived.
     __device__ bool try_take(u64 position, T& record) const {
         u32 halves[WORDS];
         u64 stale = 0;
@@ -48,6 +64,7 @@ struct Slots {
         return !stale;
     }
 
+    // Tells the host that the slot of `position` may be rewritten.
     __device__ void put_receipt(u64 position) const { word(position, WORDS) = tag(position); }
 
 private:
@@ -65,13 +82,16 @@ struct Ring {
 
     __device__ i64 capacity() const { return i64(1) << log_capacity; }
 
-    // How far a position is beyond the status's count. The count has only 62 bits.
+    // Gives `position - count`, which is negative for a position that the status has counted. The count has
+    // only 62 bits, so the subtraction is made in the top 62 bits, where both numbers wrap together.
     __device__ static i64 beyond(u64 position, u64 status) { return i64((position << 2) - (status & ~3ull)) >> 2; }
 
-    // Draws one position for each calling thread.
+    // Draws one position for each calling thread. A position cannot be given back.
     __device__ u64 draw() const { return detail::draw(control.own_state()); }
 
-    // The same, but only positions that are less than `lead` beyond the count.
+    // Draws a position only if `position - count < lead`, so that the thread can use its slot without waiting.
+    // The first thread of each coalesced group draws for the group, by compare-and-swap, as many positions as
+    // there is room for. Returns false in the threads that get none, and in all if the status has STOPPED.
     __device__ bool try_draw(i64 lead, u64& position) const {
         CoalescedGroup group = CoalescedGroup::at(control.own_state());
         u64 first = 0, granted = 0;
@@ -94,7 +114,8 @@ struct Ring {
 
     __device__ void put(u64 position, const T& record) const { slots().put(position, record); }
 
-    // The host has counted the record, so its words are on their way even if we do not see them yet.
+    // Loads a record that the status has counted, and stores its receipt. The host stores a record's words
+    // before it counts the record, so the loop ends even if this thread sees the count first.
     __device__ void take(u64 position, T& record) const {
         while (!slots().try_take(position, record)) {}
         slots().put_receipt(position);

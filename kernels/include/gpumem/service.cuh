@@ -1,11 +1,22 @@
-// Resident workers, each one block, that answer the host's requests.
+// Resident workers, each one block, that answer the host's requests. gpumem's `live/requests.rs` is the
+// host's half.
 //
-// There is a ring each way. Worker `w` has slot `w * SPACING` in both, and one request at a time, so its
-// response is also its receipt. It polls the request itself, which saves the trip across the bus that a
-// count would cost. gpumem's `live/requests.rs` is the other half.
+// One ring carries the requests and another the responses, in the layout of `ring.cuh`. Worker `w` owns slot
+// `w * SPACING` in both rings, so its position starts at `w * SPACING - capacity` and rises by `capacity`.
 //
-// Own state word 0 of the requests, less the first position, counts those begun in its high half and
-// those in hand in its low half.
+//   1. The host picks an idle worker, and stores a request at that worker's position.
+//   2. The worker's first thread polls the request's own tags. A count would cost another trip across the bus.
+//   3. That thread passes the request to its block through shared memory, and all threads call the handler.
+//   4. The first thread stores the response at the worker's position in the second ring.
+//   5. The host takes the response, and counts the worker as idle again.
+//
+// Invariant: a worker has at most one request at a time. A response therefore shows that the request's slot
+// is free, and the next request shows that the response's slot is free, so neither ring needs receipts.
+//
+// The workers give up when none has had a request for the idle limit, which is the deadline of the request
+// ring's control block. They learn of each other's work from the *activity*: that control block's own state
+// word 0, less the first position, with which the word starts. The activity's high half counts the requests
+// that have been begun, and its low half counts the requests that are being handled now.
 #pragma once
 
 #include <gpumem/grid.cuh>
@@ -17,9 +28,9 @@ namespace gpumem {
 template <class Request, class Response>
 class Requests {
 public:
-    // Every thread of the grid calls it, once. For each request it calls `handle(request)` in all the
-    // threads of one block, and the first one's result is the response. It synchronises the block before
-    // and after that, and returns once the service is stopped or has been idle for too long.
+    // Every thread of the grid must call this, once. For each request, all the threads of one block call
+    // `handle(request)`, and the result in the block's first thread is the response. The block is synchronised
+    // before and after the handler. The call returns once the service is stopped or has passed its idle limit.
     template <class Handler>
     __device__ void serve(Handler handle) const {
         __shared__ u32 copy[detail::Slots<Request>::WORDS];
@@ -44,16 +55,18 @@ public:
         }
     }
 
-    // For a handler that takes long: true once the service is dropped.
+    // True once the service is dropped or shut down. A handler that takes long should ask.
     __device__ bool cancelled() const { return requests_.control.cancelled(); }
 
 private:
-    // A cache line for each worker.
+    // Workers are this many slots apart, which gives each worker its own cache line.
     static constexpr u64 SPACING = 8;
+    // One in the activity's high half.
     static constexpr u64 BEGUN = 1ull << 32;
-    // Reading the status delays a request by a trip across the bus, so it is rare.
+    // Reading the status can delay a request by a trip across the bus, so a worker seldom reads it.
     static constexpr int POLLS_PER_STATUS = 64;
 
+    // Polls for the request at `position`. Returns false if the service is stopped, or passes its idle limit.
     __device__ bool receive(u64 position, Request& request) const {
         const detail::ControlBlock& control = requests_.control;
         for (u64 seen = ~0ull, idle_since = 0;;) {
@@ -62,6 +75,7 @@ private:
                 if (requests_.slots().try_take(position, request)) return true;
             }
             u64 activity = control.state[control.OWN_WORDS] + requests_.capacity();
+            // The idle time starts again whenever any worker has begun, is handling or has finished a request.
             if (activity != seen || activity % BEGUN) idle_since = detail::nanoseconds();
             seen = activity;
             if (control.abandons(control.status(), idle_since)) return false;

@@ -109,7 +109,8 @@ impl<R: Element> Arena<R> {
         let (Bump { memory, layout, .. }, mut used) = (&self.bump, self.bump.used()?);
         loop {
             let host = HostArena::copy_of(&memory.slice(..layout.first + used), *layout)?;
-            // Another thread's graph may have run since the count was read.
+            // Another thread's graph may have allocated between reading the count and copying. The copy has a
+            // count of its own, and is whole only if the two agree.
             let copied = self.bump.used_by(bytemuck::pod_read_unaligned(&host.bytes()[..16]))?;
             if std::mem::replace(&mut used, copied) == copied {
                 return Ok(host);

@@ -1,4 +1,8 @@
-//! Device memory that kernels take pieces of. `gpumem/bump.cuh` states the layout.
+//! The host's half of the bump allocator under arenas and append buffers. `gpumem/bump.cuh` states the layout
+//! and the invariant.
+//!
+//! Kernels take pieces by adding to a byte count at the start of the memory, and keep counting past the end.
+//! So the host learns from the count both how much is used and, after an overflow, how much was needed.
 
 use std::sync::Arc;
 
@@ -7,10 +11,12 @@ use gpumem_core::{Argument, ErrorKind, MAX_ALIGN, Mode, Result};
 use crate::array::{DeviceArray, Element, bytes_for};
 use crate::device::Stream;
 
-/// Where the roots and the pieces begin.
+/// How a bump allocator's memory is divided: a header, then the roots, then the pieces.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Layout {
+    /// The number of roots.
     pub(super) roots: usize,
+    /// The offset of the first piece, in bytes.
     pub(crate) first: usize,
 }
 
@@ -18,7 +24,8 @@ pub(crate) struct Layout {
 pub(crate) struct Bump {
     pub(crate) memory: DeviceArray<u8>,
     pub(crate) layout: Layout,
-    /// As the kernel takes it.
+    /// The parameter's value: the address, the offsets of the first piece and of the end, and the number of
+    /// roots.
     words: [u64; 4],
 }
 
@@ -47,25 +54,28 @@ impl Bump {
         self.memory.len() - self.layout.first
     }
 
+    /// Queues zeroing the header and the roots, which frees every piece.
     pub(super) fn reset(&mut self, stream: &Stream) -> Result<()> {
         self.memory.slice_mut(..self.layout.first).fill(stream, 0)
     }
 
-    /// Waits for its writers, and gives the bytes that they have taken.
+    /// Waits for the launches that write the memory, and gives the bytes that they have taken.
     pub(super) fn used(&self) -> Result<usize> {
         let mut counts = [0_u64; 2];
         self.memory.slice(..16).copy_to_slice(bytemuck::bytes_of_mut(&mut counts))?;
         self.used_by(counts)
     }
 
-    /// The same by a copy of its first two words.
+    /// The bytes that are taken according to `counts`, a copy of the header's two words. Fails after an
+    /// overflow.
     pub(super) fn used_by(&self, counts: [u64; 2]) -> Result<usize> {
         let (needed, capacity) = (counts[0].max(counts[1]) as usize, self.capacity());
         if needed <= capacity { Ok(needed) } else { Err(ErrorKind::Overflow { needed, capacity }.into()) }
     }
 }
 
-/// Empties the owner's memory and calls `fill`, and again with more room for as long as it overflows.
+/// Empties the owner's memory and calls `fill`. After each overflow, replaces the memory by a larger one and
+/// calls `fill` again.
 pub(super) fn build<Owner>(
     owner: &mut Owner,
     bump_of: fn(&mut Owner) -> &mut Bump,
@@ -82,7 +92,8 @@ pub(super) fn build<Owner>(
         if Arc::strong_count(bump.memory.shared_buffer()) > 1 {
             return Err(error);
         }
-        // A kernel that stops at its first null link has asked for little more than there was.
+        // A kernel that stops at its first null link reports a need just above the capacity, so grow at least
+        // twofold.
         *bump = Bump::new(stream, bump.layout, needed.max(2 * capacity))?;
     }
 }

@@ -1,4 +1,8 @@
 //! An arena's contents in the host's memory.
+//!
+//! The bytes have the layout of `gpumem/bump.cuh`, so one copy moves an arena either way. Kernels wrote the
+//! links, and none is trusted: every access goes through `HostArena::place_of`, which checks bounds and
+//! alignment.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,7 +16,7 @@ use super::link::{Link, Run};
 use crate::array::{Element, MappedArray, Slice, bytes_for};
 use crate::device::Device;
 
-/// Below this, sizes are rounded up to a power of two, so that the next download finds the block cached.
+/// A size below this is rounded up to a power of two, so that the next download finds a cached block.
 const COARSE_BELOW: usize = 64 << 20;
 
 /// What an [`Arena`](super::Arena) holds, on the host: from [`download`](super::Arena::download), or built
@@ -30,9 +34,9 @@ const COARSE_BELOW: usize = 64 << 20;
 /// # Ok::<(), Error>(())
 /// ```
 pub struct HostArena<R> {
-    /// Idle, and never given to a stream again.
+    /// No operation is using this array, and it is never given to a stream again.
     memory: MappedArray<u8>,
-    /// The part of it that is in use.
+    /// The part of `memory` that is in use.
     bytes: NonNull<[u8]>,
     layout: Layout,
     root: PhantomData<R>,
@@ -40,7 +44,7 @@ pub struct HostArena<R> {
 
 // SAFETY: the pointer is into memory that we own, and is used like a `Box`.
 unsafe impl<R: Send> Send for HostArena<R> {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference to the arena only reads through the pointer.
 unsafe impl<R: Sync> Sync for HostArena<R> {}
 
 impl<R: Element> HostArena<R> {
@@ -158,7 +162,7 @@ impl<R: Element> HostArena<R> {
         Layout::HEADER..Layout::HEADER + self.layout.roots * size_of::<R>()
     }
 
-    /// A range of whole, aligned elements.
+    /// The bytes of a run, once they are known to be whole, aligned elements inside the allocated part.
     #[inline]
     fn place_of<T: Element>(&self, run: Run<T>) -> Result<Range<usize>> {
         bytes_for::<T>(0).doing("following a link")?;
@@ -181,7 +185,7 @@ impl<R: Element> HostArena<R> {
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as for `bytes`.
+        // SAFETY: we own the memory, no operation uses it, and `self` is borrowed exclusively.
         unsafe { self.bytes.as_mut() }
     }
 }

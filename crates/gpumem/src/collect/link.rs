@@ -99,7 +99,7 @@ macro_rules! plain_words {
 
         // SAFETY: it is only `u64`s, with no padding, and nothing trusts their values.
         unsafe impl<T> bytemuck::Zeroable for $name<T> {}
-        // SAFETY: as for `Zeroable`.
+        // SAFETY: the type is only `u64`s, with no padding, and any bits are a value.
         unsafe impl<T: 'static> bytemuck::Pod for $name<T> {}
     };
 }

@@ -5,7 +5,7 @@
 //! | a flat list | [`AppendBuffer`] | [`Append`] | [`AppendBuffer::filled`] |
 //! | lists, trees and runs | [`Arena`] | [`Arena`], or [`ConstArena`] to read only | a [`HostArena`] |
 //!
-//! Each parameter has a type of the same name in `gpumem.cuh`, as do [`Link`] and [`Run`]. For kernels
+//! Each parameter has a type of that name in `gpumem.cuh`, as do [`Link`] and [`Run`]. For kernels
 //! that keep `malloc` or `new`, see [`heap`](crate::heap).
 
 mod append;

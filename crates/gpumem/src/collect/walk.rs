@@ -13,8 +13,9 @@ impl<R: Element> HostArena<R> {
     /// The nodes of a list, up to a null link or the first error.
     ///
     /// # Errors
-    /// [`ErrorKind::BadLink`], or [`ErrorKind::Cycle`]. A cycle is noticed with no memory of the nodes, so
-    /// the walk may go round it up to three times first.
+    /// [`BadLink`](crate::ErrorKind::BadLink) for a link that is misaligned or outside the arena, or
+    /// [`Cycle`](crate::ErrorKind::Cycle). The walk does not remember the nodes, so it may go round a cycle
+    /// up to three times before it notices.
     pub fn list<'a, T: Element>(
         &'a self,
         head: Link<T>,
@@ -41,7 +42,8 @@ impl<R: Element> HostArena<R> {
     /// Null children are passed over. A node with several parents comes once, under the first.
     ///
     /// # Errors
-    /// [`ErrorKind::BadLink`], or [`ErrorKind::Cycle`] if a node is its own descendant.
+    /// [`BadLink`](crate::ErrorKind::BadLink) for a link that is misaligned or outside the arena, or
+    /// [`Cycle`](crate::ErrorKind::Cycle) if a node is its own descendant.
     pub fn tree<'a, T: Element, Children: IntoIterator<Item = Link<T>>>(
         &'a self,
         root: Link<T>,

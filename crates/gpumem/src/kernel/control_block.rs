@@ -1,5 +1,14 @@
-//! What every live object has: a header in mapped memory, a little state in device memory, and the
-//! launch that it serves. `gpumem/control_block.cuh` states the layout.
+//! The control block of a live object: a header in mapped memory, a little state in device memory, and the
+//! launch that the two serve. Through it the host ends a kernel's waits, and learns of a wait that failed.
+//! `gpumem/control_block.cuh` states the layout and the invariant.
+//!
+//! A control block serves one launch at a time:
+//!
+//! - [`ControlBlock::prepare`] reserves it, waits for its previous launch, and clears that launch's flags.
+//! - [`Reserved::attach`] records the new launch. If the spawn fails instead, dropping the reservation
+//!   restores the earlier phase.
+//! - [`ControlBlock::watch`] polls its words on the host, and asks the launch whether the kernel has ended.
+//! - [`ControlBlock::give_up_launching`] says that no launch will come, which ends such a watch too.
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,16 +20,19 @@ use gpumem_core::{Buffer, Deadline, Device, ErrorKind, Launch, Result};
 use crate::array::{DeviceArray, MappedArray};
 use crate::device::Stream;
 
+// The indices of words in the header.
 const STATUS: usize = 0;
 const ABANDONED: usize = 8;
 const DEADLINE_PASSED: usize = 9;
 const OWN_WORDS: usize = 16;
+// The parts of the status word.
 const STOPPED: u64 = 1;
 const CLOSED: u64 = 2;
 const COUNT_SHIFT: u32 = 2;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) struct ControlBlock {
+    /// The elements of `mapped`, which a running kernel reads and writes too.
     words: NonNull<[AtomicU64]>,
     mapped: MappedArray<u64>,
     state: DeviceArray<u64>,
@@ -39,11 +51,12 @@ enum Phase {
 
 // SAFETY: the pointer is into the mapped array that we own, and is used only as atomics.
 unsafe impl Send for ControlBlock {}
-// SAFETY: as for `Send`.
+// SAFETY: threads that share a control block reach its words only through atomics.
 unsafe impl Sync for ControlBlock {}
 
 impl ControlBlock {
-    /// Has `len` words of its own, set by `init`, and its status and own state start at `count`.
+    /// Allocates a control block with `len` own words in mapped memory, which `init` sets. The count in the
+    /// status and the first word of the own state both start at `count`.
     pub(crate) fn new(
         stream: &Stream,
         len: usize,
@@ -65,7 +78,7 @@ impl ControlBlock {
         Ok(Arc::new(Self { words, mapped, state, phase: Mutex::new(Phase::Unlaunched) }))
     }
 
-    /// `detail::ControlBlock`, as the kernel takes it.
+    /// The words of `detail::ControlBlock`: the header's address, the state's address, and the deadline.
     pub(super) fn description(&self) -> [u64; 3] {
         [self.mapped.device_address(), self.state.device_address(), DEFAULT_DEADLINE.as_nanos() as u64]
     }
@@ -91,17 +104,20 @@ impl ControlBlock {
         unsafe { self.words.as_ref() }
     }
 
+    /// The mapped words after the header, which belong to the live object.
     #[inline]
     pub(crate) fn own_words(&self) -> &[AtomicU64] {
         &self.words()[OWN_WORDS..]
     }
 
-    /// Only the host writes the status, so read-modify-write is safe here.
+    /// Raises the count in the status, and releases all that this thread has read and written. Only the host
+    /// writes the status, so read-modify-write is safe here.
     #[inline]
     pub(crate) fn add_to_count(&self, records: u64) {
         self.words()[STATUS].fetch_add(records << COUNT_SHIFT, Ordering::Release);
     }
 
+    /// Tells the kernel that the host will send no more.
     pub(crate) fn close(&self) {
         self.set(CLOSED);
     }
@@ -122,7 +138,7 @@ impl ControlBlock {
         self.words()[ABANDONED].load(Ordering::Acquire) != 0
     }
 
-    /// Fails if that was because of its deadline.
+    /// Fails if one of the kernel's waits has passed its deadline.
     pub(crate) fn check_deadline(&self) -> Result<()> {
         if self.words()[DEADLINE_PASSED].load(Ordering::Acquire) == 0 {
             Ok(())
@@ -131,12 +147,13 @@ impl ControlBlock {
         }
     }
 
-    /// Waits until `look` finds something, or gives `None` once the kernel has ended without it.
+    /// Calls `look` until it finds something. Gives `None` if the kernel has ended and `look` still finds
+    /// nothing.
     pub(crate) fn watch<T>(&self, deadline: Deadline, look: impl FnMut() -> Option<T>) -> Result<Option<T>> {
         self.device().watch(deadline, || self.has_ended(), look)
     }
 
-    /// Whether its kernel has ended, or will never be launched.
+    /// Whether the kernel has ended, or will never be launched.
     pub(crate) fn has_ended(&self) -> Result<bool> {
         let phase = self.phase().clone();
         match phase {
@@ -146,7 +163,8 @@ impl ControlBlock {
         }
     }
 
-    /// Reserves it for a launch. One that it has served before must be over.
+    /// Reserves the control block for a launch. An earlier launch must have ended or been cancelled: this
+    /// waits for its end, and then clears its STOPPED flag and its report of a passed deadline.
     pub(super) fn prepare(&self) -> Result<Reserved<'_>> {
         self.check_usable()?;
         let mut phase = self.phase();
@@ -160,6 +178,7 @@ impl ControlBlock {
         drop(phase);
         if let Phase::Launched(earlier) = &reserved.next {
             earlier.wait(Deadline::Forever)?;
+            // The cached status may still have STOPPED, which would end the next kernel's first wait.
             // SAFETY: no kernel is using the state, and the host never views it.
             unsafe { self.state.slice(STATUS..=STATUS).poke(&[0]) }?;
             self.words()[STATUS].fetch_and(!STOPPED, Ordering::Release);
@@ -168,7 +187,7 @@ impl ControlBlock {
         Ok(reserved)
     }
 
-    /// Stops it, unless it has gone on to another launch.
+    /// Ends the waits of `launch`, unless the control block has gone on to serve another launch.
     pub(super) fn cancel(&self, launch: &Launch) {
         if self.check_usable().is_ok() {
             let phase = self.phase();
@@ -178,7 +197,7 @@ impl ControlBlock {
         }
     }
 
-    /// Tells the host's end that no launch will come, if none has.
+    /// Tells the host's end that no launch will come, unless there has been one.
     pub(super) fn give_up_launching(&self) {
         if self.check_usable().is_ok()
             && let phase @ Phase::Unlaunched = &mut *self.phase()
@@ -198,7 +217,8 @@ impl std::fmt::Debug for ControlBlock {
     }
 }
 
-/// A control block that is being launched. Unless that succeeds, it goes back to where it was.
+/// A control block that is being launched. Unless [`Self::attach`] is called, dropping this restores its
+/// earlier phase.
 pub(super) struct Reserved<'a> {
     control: &'a ControlBlock,
     next: Phase,

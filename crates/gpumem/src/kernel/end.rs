@@ -7,16 +7,18 @@ use gpumem_core::{Argument, Buffer};
 
 use super::control_block::ControlBlock;
 
-/// The kernel's end of a live object: its parameter's value, and what that points to.
+/// The kernel's end of a live object: the value of its parameter, and the memory that the value points to.
+///
+/// The methods build the value member by member, in the order of the type in `gpumem.cuh`.
 pub struct KernelEnd {
-    /// Begins with the first control block's description.
+    /// The parameter's value, which begins with the first control block's description.
     words: Vec<u64>,
     pub(super) controls: Vec<Arc<ControlBlock>>,
     pub(super) buffers: Vec<Arc<Buffer>>,
 }
 
 impl KernelEnd {
-    /// An end whose first member is this port.
+    /// An end whose first member is this control block.
     pub(crate) fn new(control: &Arc<ControlBlock>) -> Self {
         Self { words: control.description().into(), controls: vec![control.clone()], buffers: Vec::new() }
     }
@@ -25,11 +27,12 @@ impl KernelEnd {
         Argument::bytes(bytemuck::cast_slice(&self.words))
     }
 
+    /// Sets the deadline of the first control block, which is the third word of its description.
     pub(crate) fn set_wait_limit(&mut self, deadline: Duration) {
         self.words[2] = deadline.as_nanos().try_into().unwrap_or(u64::MAX);
     }
 
-    /// Adds the members that follow in the kernel's type.
+    /// Adds the members of `next`.
     pub(crate) fn followed_by(mut self, mut next: Self) -> Self {
         self.words.append(&mut next.words);
         self.controls.append(&mut next.controls);
@@ -44,6 +47,7 @@ impl KernelEnd {
         self
     }
 
+    /// Adds a member that is a number of 64 bits.
     pub(crate) fn with_number(mut self, number: usize) -> Self {
         self.words.push(number as u64);
         self

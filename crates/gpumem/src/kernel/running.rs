@@ -1,4 +1,4 @@
-//! Starting a kernel with live arguments, and its handle.
+//! Spawning a kernel that may wait for the host, and the handle to that kernel.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,10 @@ pub struct Running {
 }
 
 impl Running {
-    /// `spawn` gets the buffers that the ends point to.
+    /// Reserves the control blocks of `ends`, calls `spawn`, and attaches its launch to each control block.
+    ///
+    /// `spawn` gets every buffer that the ends point to, and must count the launch as writing them. That
+    /// keeps the buffers alive while the kernel runs, whatever becomes of the ends and of this handle.
     pub(crate) fn start(
         ends: &[&KernelEnd],
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
@@ -67,8 +70,9 @@ impl Running {
 
     /// Makes the kernel's waits fail and its `cancelled()` true, and returns at once.
     ///
-    /// The kernel must then return by itself. Other work waits for it from now on, like any other.
-    /// A kernel with no live parameter cannot hear of this, so for that it does nothing.
+    /// The kernel must then return by itself. From now on, work that conflicts with the kernel waits for it,
+    /// and does not fail with [`Busy`](crate::ErrorKind::Busy). A kernel with no live parameter cannot hear a
+    /// cancellation, so for such a kernel this does nothing.
     pub fn cancel(&self) {
         self.controls.iter().for_each(|control| control.cancel(&self.launch));
         if !self.controls.is_empty() {

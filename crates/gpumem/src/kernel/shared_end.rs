@@ -1,4 +1,4 @@
-//! What a graph keeps of a live array, which may be dropped before it.
+//! The kernel's end of a live array, in the form that a graph keeps.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,12 +8,13 @@ use super::control_block::ControlBlock;
 use super::end::KernelEnd;
 use super::running::Running;
 
-/// Shared by the array and its graphs.
+/// A live array shares this with each graph that uses the array, because a graph may outlive the array.
 #[derive(Debug)]
 pub struct SharedEnd {
     end: KernelEnd,
     control: Arc<ControlBlock>,
-    /// Each launch undoes the control block's last stop, so the array's own has to be remembered.
+    /// Whether the array has been dropped. Each launch clears the control block's STOPPED flag, so a later
+    /// launch has to set that flag again.
     is_dropped: Mutex<bool>,
 }
 
@@ -26,7 +27,7 @@ impl SharedEnd {
         })
     }
 
-    /// Ends the waits of this launch and of every later one.
+    /// Ends the waits of the current launch and of every later launch.
     pub(crate) fn stop_for_good(&self) {
         if self.control.check_usable().is_ok() {
             *self.is_dropped() = true;
@@ -34,7 +35,8 @@ impl SharedEnd {
         }
     }
 
-    /// Like [`Running::start`].
+    /// Spawns a graph that uses these arrays, through [`Running::start`]. Waits on a dropped array fail at
+    /// once.
     pub(crate) fn start(
         all: &[Arc<Self>],
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,

@@ -1,4 +1,8 @@
-//! Numbers that the host and a kernel load and store at the same time.
+//! Numbers that the host and a kernel load and store at the same time. `gpumem/live.cuh` is the kernel's
+//! half.
+//!
+//! The elements are the own words of a control block, and the host reaches them only by atomic loads and
+//! stores.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -26,7 +30,7 @@ mod sealed {
         unsafe fn load(from: *mut Self) -> Self;
 
         /// # Safety
-        /// As for `load`.
+        /// The pointer is valid and aligned, and the host uses the place only through this trait.
         unsafe fn store(self, to: *mut Self);
     }
 }
@@ -130,7 +134,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// # Errors
     /// [`ErrorKind::OutOfRange`].
     pub fn load(&self, index: usize) -> Result<T> {
-        // SAFETY: `place` has checked it.
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { T::load(place) })
     }
 
@@ -139,7 +143,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// # Errors
     /// [`ErrorKind::OutOfRange`].
     pub fn store(&self, index: usize, value: T) -> Result<()> {
-        // SAFETY: `place` has checked it.
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { value.store(place) })
     }
 
@@ -173,7 +177,7 @@ impl<T: LiveValue> LiveArray<T> {
         deadline: Deadline,
     ) -> Result<T> {
         let place = self.place(index)?;
-        // SAFETY: `place` has checked it.
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         let found = self
             .control
             .watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
@@ -185,6 +189,7 @@ impl<T: LiveValue> LiveArray<T> {
             .doing("waiting for a live value")
     }
 
+    /// The address of an element, once the index is checked and the memory is known to be mapped.
     fn place(&self, index: usize) -> Result<*mut T> {
         if index >= self.len {
             return Err(ErrorKind::OutOfRange { range: index..index.saturating_add(1), len: self.len })

@@ -1,4 +1,8 @@
 //! A mapped output that the host reads chunk by chunk, while the rest is being computed.
+//! `gpumem/finished.cuh` gives the steps.
+//!
+//! Invariant: the kernel never writes a chunk after sending the chunk's index. So the host reads a received
+//! chunk in place, with no host lock.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -45,7 +49,7 @@ pub fn finished_ranges<T: Element>(
     ))
 }
 
-/// The kernel's end, and its parameter `gpumem::Output<T>`. Pass it by value.
+/// The kernel's end of [`finished_ranges`], and the parameter `gpumem::Output<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct Output<T> {
     end: KernelEnd,
@@ -54,7 +58,8 @@ pub struct Output<T> {
 
 one_launch_param!(Output<T>, 8 words);
 
-/// The host's end. It gets each chunk once, in the order in which they are finished.
+/// The host's end of [`finished_ranges`]. It gets each chunk once, in the order in which the chunks are
+/// finished.
 #[derive(Debug)]
 pub struct FinishedRanges<T: Element> {
     chunks: Receiver<u64>,
@@ -101,6 +106,7 @@ impl<T: Element> FinishedRanges<T> {
     }
 }
 
+/// Receives a chunk's index, checks it, and gives the chunk's start and elements.
 fn next<'a, T: Element>(
     chunks: &mut Receiver<u64>,
     array: &'a MappedArray<T>,
@@ -110,7 +116,7 @@ fn next<'a, T: Element>(
     let Some(chunk) = chunks.recv_within(deadline)? else { return Ok(None) };
     let start = (chunk as usize).saturating_mul(chunk_len);
     let len = array.try_slice(start..)?.len().min(chunk_len);
-    // SAFETY: the range is in the array. The kernel has released it and promised not to write it again,
-    // and nobody else can reach the array while it is borrowed from us.
+    // SAFETY: the range is in the array. The kernel has finished the chunk and will not write it again,
+    // and no other operation can reach the array while its `FinishedRanges` is borrowed.
     Ok(Some((start, unsafe { std::slice::from_raw_parts(array.host_pointer().add(start).as_ptr(), len) })))
 }

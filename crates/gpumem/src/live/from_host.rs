@@ -1,4 +1,7 @@
-//! A channel from the host to a kernel's threads.
+//! A channel from the host to a kernel's threads. `gpumem/ring.cuh` gives the steps.
+//!
+//! The sender writes a record only into a slot whose previous record has a receipt, and then raises the count
+//! in the status. The kernel's threads wait on that count.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -10,7 +13,7 @@ use crate::array::Element;
 use crate::device::Stream;
 use crate::kernel::{KernelEnd, one_launch_param};
 
-/// A long batch is announced in pieces of this many records, so that the kernel starts on it early.
+/// The count is raised after at most this many records, so that the kernel starts early on a long batch.
 const ANNOUNCE_EVERY: usize = 1024;
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
@@ -23,7 +26,7 @@ pub fn channel_to_device<T: Element>(stream: &Stream, capacity: usize) -> Result
     Ok((Sender { next: ring.first_position(), ring }, FromHost { end, record: PhantomData }))
 }
 
-/// The kernel's end, and its parameter `gpumem::FromHost<T>`. Pass it by value.
+/// The kernel's end of a [`channel_to_device`], and the parameter `gpumem::FromHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct FromHost<T> {
     pub(super) end: KernelEnd,
@@ -41,10 +44,12 @@ impl<T> FromHost<T> {
     }
 }
 
-/// The host's end. It can be filled before the launch. Dropping it closes the channel.
+/// The host's end of a [`channel_to_device`]. The channel can be filled before the launch. Dropping the
+/// sender closes the channel.
 #[derive(Debug)]
 pub struct Sender<T> {
     ring: Ring<T>,
+    /// The position of the next record to send.
     next: u64,
 }
 
@@ -125,7 +130,8 @@ impl<T: Element> Sender<T> {
     #[inline]
     fn wait_for_receipt(&self, position: u64, deadline: Deadline) -> Result<()> {
         let (ring, control) = (&self.ring, &self.ring.control);
-        // A thread that gave up has drawn a position that nobody else will take.
+        // A thread that passed its deadline has drawn a position that no other thread will take, so the
+        // receipt may never come.
         let look = || {
             if ring.has_receipt(position) { Some(Ok(())) } else { control.check_deadline().err().map(Err) }
         };

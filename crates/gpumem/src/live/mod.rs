@@ -9,7 +9,7 @@
 //! | a large output, as it is done | [`finished_ranges`] | [`Output`] | [`FinishedRanges`] |
 //! | answers to requests | [`Service::start`](crate::Service::start) | [`Requests`] | the service |
 //!
-//! Each parameter has a type of the same name in `gpumem.cuh`. A kernel with one is started by
+//! Each parameter has a type of that name in `gpumem.cuh`. A kernel with one is started by
 //! [`Kernel::spawn`](crate::Kernel::spawn), which gives a [`Running`]. Its waits end when it is
 //! cancelled, when the host's end is dropped, or at a deadline, which is a minute unless you set it.
 //!

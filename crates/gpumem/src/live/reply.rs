@@ -1,4 +1,13 @@
-//! One small value from a kernel, with no copy.
+//! One small value from a kernel, with no copy. `gpumem/reply.cuh` is the kernel's half.
+//!
+//! - [`reply()`] leases a *slot*, a small piece of mapped memory that its stream reuses. Each use of a slot
+//!   has a higher number.
+//! - The launch takes the [`ReplyTo`], and counts as writing the slot.
+//! - The kernel stores the value in the layout of `gpumem/ring.cuh`, with the use's number as its tag.
+//! - [`Reply::wait`] polls until every word has that tag. A value from an earlier use has an earlier tag.
+//!
+//! Dropping the `ReplyTo` *seals* the slot, so that no further launch can take it. A sealed slot whose
+//! launches have ended is *final*: if the value is not there by then, it will never come.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -69,7 +78,8 @@ pub struct ReplyTo<T> {
 #[derive(Debug)]
 #[must_use]
 pub struct Reply<T> {
-    /// First, so that it lets go of the slot before the lease offers that for reuse.
+    /// This field comes first, so that the alarm drops its share of the slot before the lease offers the slot
+    /// for reuse.
     alarm: Option<Alarm>,
     lease: SlotLease,
     value: PhantomData<fn() -> T>,
@@ -203,6 +213,8 @@ impl<T: Element> Reply<T> {
         let Some((arrived, own)) = first.lease.device().watch(deadline, has_ended, look)? else {
             return Ok(ended);
         };
+        // A stream of young arrivals must not hide an older reply that has failed. Finding a failure takes a
+        // driver call, so each older reply is checked at most once a millisecond.
         let now = Instant::now();
         let mut overdue = slots().filter(|(_, slot)| slot.taken_at() < own.taken_at() && slot.is_due(now));
         Ok(overdue.find(|(_, slot)| slot.is_final().unwrap_or(true)).map_or(arrived, |(index, _)| index))
@@ -251,6 +263,7 @@ impl<T: Element> Slice<T> {
     }
 }
 
+/// The value of the slot's current use, once all its words have arrived.
 #[inline]
 fn value_in<T: Element>(slot: &Slot) -> Option<T> {
     Slots { words: slot.words(), log_capacity: 0 }.take_one(slot.number().into())

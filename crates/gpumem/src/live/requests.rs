@@ -1,4 +1,8 @@
-//! The two ends of a service. `gpumem/service.cuh` states the protocol.
+//! The two ends of a service. `gpumem/service.cuh` gives the steps.
+//!
+//! Invariant: each worker is either in `Workers::idle` or in `Workers::busy`. The host writes a request only
+//! for an idle worker, and a worker becomes idle only when its response has been taken. So neither side
+//! overwrites a message that the other side has yet to read.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -12,7 +16,7 @@ use crate::array::Element;
 use crate::device::Stream;
 use crate::kernel::{KernelEnd, one_launch_param};
 
-/// `Requests::SPACING` in the header.
+/// `Requests::SPACING` in `gpumem/service.cuh`: the number of slots from one worker's slot to the next.
 const SPACING: usize = 8;
 
 /// The kernel's end of a [`Service`](crate::Service), and its parameter `gpumem::Requests<Q, A>`.
@@ -25,14 +29,16 @@ pub struct Requests<Q, A> {
 
 one_launch_param!(Requests<Q, A>, 8 words);
 
-/// The host's end. Each worker is known by the position of its current or next request.
+/// The host's end of a service. A worker is known by the ring position of its current or next request.
 #[derive(Debug)]
 pub(super) struct Workers<Q, A> {
     requests: Ring<Q>,
     responses: Ring<A>,
+    /// The position of each idle worker's next request.
     idle: Vec<u64>,
-    /// Oldest first, each with its request's number.
+    /// The position and the number of each busy worker's request, oldest first.
     busy: VecDeque<(u64, u64)>,
+    /// How many requests have been sent, which is also the next request's number.
     sent: u64,
 }
 
@@ -67,7 +73,7 @@ impl<Q: Element, A: Element> Workers<Q, A> {
         self.requests.control.check_usable()
     }
 
-    /// Gives a request to an idle worker, if there is one, and says its number.
+    /// Gives the request to an idle worker, and returns the request's number. `None` means that all are busy.
     #[inline]
     pub(super) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
         self.check_usable().and_then(|()| self.requests.control.check_deadline())?;
@@ -78,14 +84,15 @@ impl<Q: Element, A: Element> Workers<Q, A> {
         Ok(Some(self.sent - 1))
     }
 
-    /// Waits for a response from a busy worker, of which there must be one.
+    /// Waits for any busy worker's response, and gives it with its request's number. A worker must be busy.
     #[inline]
     pub(super) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
         let (control, slots) = (&self.requests.control, self.responses.slots());
         let look = || {
             let mut busy = self.busy.iter().enumerate();
             let found = busy.find_map(|(index, &(position, _))| Some((index, slots.take_one(position)?)));
-            // A worker may give up just as its request comes, and the others then stay.
+            // A worker may pass the idle limit just as its request arrives. The other workers may then stay,
+            // so the kernel's end cannot be relied on to end this wait.
             found.map(Ok).or_else(|| control.check_deadline().err().map(Err))
         };
         let (index, response) = control.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;

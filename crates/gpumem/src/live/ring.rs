@@ -1,4 +1,9 @@
-//! The host's half of the one message protocol. `gpumem/ring.cuh` states its layout and invariant.
+//! The host's half of the ring that carries every message between a kernel and the host. `gpumem/ring.cuh`
+//! states the layout, the invariant and the steps.
+//!
+//! A record's *position* is its number in the ring's sequence. Its *tag* is the low 32 bits of its lap,
+//! `position / capacity`, and travels in the high half of each of its words. A *row* is the `capacity`
+//! adjacent words that hold one 4-byte part of every slot's record.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -10,7 +15,7 @@ use crate::array::Element;
 use crate::device::Stream;
 use crate::kernel::{ControlBlock, KernelEnd};
 
-/// A tag has 32 bits of the position, above those of the slot.
+/// The status counts positions in 62 bits, of which a tag takes 32. That leaves 30 for the slot.
 const MOST_RECORDS: usize = 1 << 30;
 
 /// The words of a ring, as its reader sees them.
@@ -20,6 +25,7 @@ pub(super) struct Slots<'a> {
     pub(super) log_capacity: u32,
 }
 
+/// A ring of `T`s in the own words of a control block.
 #[derive(Debug, Clone)]
 pub(super) struct Ring<T> {
     pub(super) control: Arc<ControlBlock>,
@@ -30,7 +36,8 @@ pub(super) struct Ring<T> {
 impl<T: Element> Ring<T> {
     const WORDS: usize = size_of::<T>().div_ceil(4);
 
-    /// A ring of at least `capacity` records, and the kernel's end of it.
+    /// Makes a ring of at least `capacity` records, and the kernel's end of that ring. A ring towards the
+    /// kernel needs `with_receipts`, which adds a row.
     pub(super) fn new(stream: &Stream, capacity: usize, with_receipts: bool) -> Result<(Self, KernelEnd)> {
         if !(1..=MOST_RECORDS).contains(&capacity) || Self::WORDS == 0 {
             return Err(ErrorKind::invalid("a channel holds 1 to 2^30 records, each of some size").into());
@@ -40,6 +47,8 @@ impl<T: Element> Ring<T> {
             (Self::WORDS + usize::from(with_receipts)).saturating_mul(1 << log_capacity),
             first(log_capacity),
         );
+        // Every word starts with the tag of the lap before the first: no record has arrived, and every slot
+        // has its receipt.
         let before = tag(first.wrapping_sub(1), log_capacity);
         let control = ControlBlock::new(stream, len, first, |words| words.fill(before))?;
         let end = KernelEnd::new(&control);
@@ -65,7 +74,7 @@ impl<T: Element> Ring<T> {
         Slots { words: self.control.own_words(), log_capacity: self.log_capacity }
     }
 
-    /// Writes a record into a slot whose last one has a receipt.
+    /// Writes the record at `position`. The kernel must have finished with the slot's previous record.
     #[inline]
     pub(super) fn put(&self, position: u64, record: &T) {
         for (row, bytes) in bytemuck::bytes_of(record).chunks(4).enumerate() {
@@ -76,7 +85,7 @@ impl<T: Element> Ring<T> {
         }
     }
 
-    /// Whether the kernel has taken the record at this position, which is in the last lap.
+    /// Whether the kernel has taken the record at `position`, which must be the latest record of its slot.
     #[inline]
     pub(super) fn has_receipt(&self, position: u64) -> bool {
         self.word(position, Self::WORDS).load(Ordering::Acquire) == tag(position, self.log_capacity)
@@ -84,14 +93,15 @@ impl<T: Element> Ring<T> {
 }
 
 impl Slots<'_> {
-    /// Takes the records from this position on that have wholly arrived, up to the end of the lap, and
-    /// says how many.
+    /// Copies consecutive records to `to`, from `position` on, and gives their number. It stops at the first
+    /// record that has not wholly arrived, or at the end of the lap. The rest of `to` is left arbitrary.
     #[inline]
     pub(super) fn take<T: Element>(self, position: u64, to: &mut [T]) -> usize {
         let (capacity, tag) = (1_usize << self.log_capacity, tag(position, self.log_capacity));
         let first = position as usize & (capacity - 1);
         let (words, mut whole) = (self.words, to.len().min(capacity - first));
-        // Row by row, so that the processor sees one stream of loads at a time.
+        // We read row by row, so that the processor sees one stream of loads at a time. `whole` is the number
+        // of records whose words have had the right tag in every row so far.
         for row in 0..Ring::<T>::WORDS {
             let pairs = words[row * capacity + first..][..whole].iter().zip(&mut *to);
             let arrived = pairs.map_while(|(word, record)| {
@@ -102,11 +112,12 @@ impl Slots<'_> {
             });
             whole = arrived.count();
         }
+        // A frame or a chunk is announced by a record, and must not be read before that record.
         std::sync::atomic::fence(Ordering::Acquire);
         whole
     }
 
-    /// The record at this position, once all of it has arrived.
+    /// The record at `position`, once all its words have arrived.
     #[inline]
     pub(super) fn take_one<T: Element>(self, position: u64) -> Option<T> {
         let mut record = [T::zeroed()];
@@ -114,7 +125,8 @@ impl Slots<'_> {
     }
 }
 
-/// Positions, counts and tags all wrap after the first lap, so that wrapping is never a rare case.
+/// The position of a ring's first record. It is one lap before zero, so positions, counts and tags all wrap
+/// after the first lap, and wrapping is never a rare case.
 fn first(log_capacity: u32) -> u64 {
     u64::MAX << log_capacity
 }

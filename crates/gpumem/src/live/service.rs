@@ -1,4 +1,8 @@
 //! Resident workers that answer requests with no launch.
+//!
+//! `requests.rs` has the host's half of the protocol. This file adds the kernel's lifetime, and a queue of
+//! responses that had to be taken early: to free a worker for `send`, or while `call` waited for its own
+//! response.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -52,7 +56,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     ///
     /// `workers` is its grid, such as `Shape::grid(16).block(1)` for 16 workers of one thread.
     ///
-    /// The workers give up once none has had a request for `idle_limit`. That is what ends the deadlock if
+    /// The workers give up once none has had a request for `idle_limit`. Giving up ends the deadlock if
     /// another library in the process waits for every kernel. `Duration::MAX` means never.
     ///
     /// # Errors

@@ -1,4 +1,8 @@
-//! The latest whole frame from a running kernel. `gpumem/snapshot.cuh` states who owns a slot when.
+//! The latest whole frame from a running kernel. `gpumem/snapshot.cuh` gives the steps.
+//!
+//! Invariant: the host owns a slot from the message that announces the slot until the message that returns
+//! it. A [`Frame`] borrows its [`Snapshots`] exclusively, and only a later call of `latest` returns the
+//! frame's slot, so the kernel never writes a frame that the host can read.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -12,12 +16,14 @@ use crate::array::{DeviceArray, Element, MappedArray};
 use crate::device::Stream;
 use crate::kernel::{KernelEnd, one_launch_param};
 
-/// One for the host to read, one for the kernel to write, and one in between. The final frame's follows.
+/// One slot is for the host to read, one for the kernel to write, and one is in between. The final frame has
+/// one more slot, which is never returned.
 const REUSED_SLOTS: u32 = 3;
 const SLOTS: usize = REUSED_SLOTS as usize + 1;
-/// The size of the header's `State`.
+/// The size of `Publisher::State` in `gpumem/snapshot.cuh`.
 const STATE_WORDS: usize = 1 + 2 * SLOTS;
-/// The kernel hears that we have taken an announcement only when it must, and this keeps that rare.
+/// Far more than there are slots. The kernel reads the host's count across the bus only when the ring looks
+/// full, and a large ring keeps that rare.
 const RING_CAPACITY: usize = 256;
 
 /// Allocates mapped frames of `len` elements for one launch to publish.
@@ -59,7 +65,7 @@ pub fn snapshots<T: Element>(stream: &Stream, len: usize) -> Result<(Publisher<T
     ))
 }
 
-/// The kernel's end, and its parameter `gpumem::Publisher<T>`. Pass it by value.
+/// The kernel's end of [`snapshots`], and the parameter `gpumem::Publisher<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct Publisher<T> {
     end: KernelEnd,
@@ -68,13 +74,15 @@ pub struct Publisher<T> {
 
 one_launch_param!(Publisher<T>, 11 words);
 
-/// The host's end. The kernel never waits for it: while it has no slot free, it skips frames.
+/// The host's end of [`snapshots`]. The kernel never waits for the host, and skips frames while no slot is
+/// free.
 #[derive(Debug)]
 pub struct Snapshots<T: Element> {
-    /// Each a frame's number and its slot.
+    /// Each announcement is a frame's number and the frame's slot.
     announcements: Receiver<[u64; 2]>,
     returns: Sender<u32>,
     frames: MappedArray<T>,
+    /// The slot of the frame that the caller was last given.
     held: Option<u32>,
 }
 
@@ -114,7 +122,8 @@ impl<T: Element> Snapshots<T> {
     fn latest_within(&mut self, deadline: Deadline) -> Result<Option<Frame<'_, T>>> {
         self.hold(None)?;
         let Some(first) = self.announcements.recv_within(deadline)? else { return Ok(None) };
-        // Counted first, because returning a slot lets the kernel announce more.
+        // Collect the announcements before returning any slot. Each returned slot lets the kernel announce
+        // another frame, so a fast kernel could otherwise keep us here for ever.
         let all: Vec<_> =
             std::iter::once(first).chain(std::iter::from_fn(|| self.announcements.take_next())).collect();
         all.iter().try_for_each(|&[_, slot]| self.hold(Some(slot as u32)))?;
@@ -124,15 +133,15 @@ impl<T: Element> Snapshots<T> {
             return Err(ErrorKind::invalid("the kernel has overwritten its publisher"))
                 .doing("taking a snapshot");
         }
-        // SAFETY: the slot is in the array. The kernel has released it, and gets it back only through
-        // another exclusive borrow of us.
+        // SAFETY: the slot is in the array. The kernel has announced the slot, and gets it back only
+        // through another exclusive borrow of `self`.
         let elements = unsafe {
             std::slice::from_raw_parts(self.frames.host_pointer().add(slot as usize * len).as_ptr(), len)
         };
         Ok(Some(Frame { number, elements }))
     }
 
-    /// Returns the slot that we held before.
+    /// Holds `slot` from now on, and returns the previously held slot to the kernel.
     fn hold(&mut self, slot: Option<u32>) -> Result<()> {
         match std::mem::replace(&mut self.held, slot) {
             Some(before @ ..REUSED_SLOTS) => self.returns.send(before),

@@ -1,4 +1,9 @@
-//! A channel from a kernel's threads to the host.
+//! A channel from a kernel's threads to the host. `gpumem/ring.cuh` gives the steps.
+//!
+//! The receiver takes records in the order of their positions, and raises the count in the status to give
+//! their slots back. A `send` that fails leaves a *hole*: a position that was drawn and is never written. The
+//! receiver cannot tell a hole from a slow sender while the kernel runs, so it looks behind holes only after
+//! the kernel has ended.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -40,7 +45,7 @@ pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(
     ))
 }
 
-/// The kernel's end, and its parameter `gpumem::ToHost<T>`. Pass it by value.
+/// The kernel's end of a [`channel_to_host`], and the parameter `gpumem::ToHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct ToHost<T> {
     pub(super) end: KernelEnd,
@@ -50,7 +55,7 @@ pub struct ToHost<T> {
 one_launch_param!(ToHost<T>, 4 words);
 
 impl<T> ToHost<T> {
-    /// Sets how long one `send` may wait for room. After one has failed so, the channel is cancelled.
+    /// Sets how long one `send` may wait for room. A `send` that passes this deadline cancels the channel.
     #[must_use]
     pub fn with_wait_limit(mut self, deadline: Duration) -> Self {
         self.end.set_wait_limit(deadline);
@@ -58,14 +63,16 @@ impl<T> ToHost<T> {
     }
 }
 
-/// The host's end. One thread's records arrive in order. Dropping it ends the kernel's waits.
+/// The host's end of a [`channel_to_host`]. One thread's records arrive in order. Dropping the receiver ends
+/// the kernel's waits.
 #[derive(Debug)]
 pub struct Receiver<T> {
     ring: Ring<T>,
+    /// The position of the next record to take.
     next: u64,
-    /// The kernel has been told that all before this is taken.
+    /// The count in the status: the kernel has been told that every record before this position is taken.
     counted: u64,
-    /// Once the kernel has ended: how many more positions may hold a record.
+    /// `None` until the kernel has ended. Then it is the number of further positions that may hold a record.
     left_to_search: Option<u64>,
 }
 
@@ -122,11 +129,13 @@ impl<T: Element> Receiver<T> {
         record
     }
 
+    /// Takes the next record if it has arrived, without giving its slot back yet.
     #[inline]
     pub(super) fn take_next(&mut self) -> Option<T> {
         self.ring.slots().take_one(self.next).inspect(|_| self.next = self.next.wrapping_add(1))
     }
 
+    /// Gives the slots of all taken records back to the kernel.
     #[inline]
     fn make_room(&mut self) {
         if self.next != self.counted {
@@ -136,18 +145,20 @@ impl<T: Element> Receiver<T> {
         }
     }
 
+    /// Waits for the next record. Once the kernel has ended, searches behind any holes instead.
     fn wait(&mut self, deadline: Deadline) -> Result<Option<T>> {
         if self.left_to_search.is_none() {
             self.make_room();
             let look = || {
-                // The ring cannot move past a late sender's hole, so the others must not wait for it to.
+                // The count cannot move past the hole of a sender that passed its deadline. Stopping the
+                // channel spares the other senders a wait for their own deadlines.
                 let _ = self.ring.control.check_deadline().inspect_err(|_| self.ring.control.stop());
                 self.ring.slots().take_one::<T>(self.next)
             };
             if self.ring.control.watch(deadline, look)?.is_some() {
                 return Ok(self.take_next());
             }
-            // A `send` that failed leaves a hole, and later ones may have succeeded behind it.
+            // Later sends may have succeeded behind a hole, but only within one lap of the count.
             self.left_to_search =
                 Some(if self.ring.control.was_abandoned() { self.ring.capacity() } else { 0 });
         }
