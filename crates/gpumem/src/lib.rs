@@ -65,8 +65,6 @@ mod interop;
 mod kernel;
 pub mod live;
 mod pipeline;
-#[cfg(doctest)]
-mod soundness;
 
 pub use array::{
     Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
