@@ -25,6 +25,7 @@
 //! | share with another library or plugin | [`Slice::lend`], [`Array::from_raw`], [`Stream::adopt`], [`dlpack`], and `with_cudarc` |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
+//! | find the counterpart of a CUDA call | search these pages for its name, such as `cudaMalloc` or `cuMemAlloc` |
 //!
 //! # Features
 //!
@@ -52,6 +53,16 @@
 //! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Beside one, whatever
 //! needs a stream of its own may fail with [`ErrorKind::NoSpareStream`]: a spawn, a service, a pipeline, or a copy
 //! between devices. Bad input is refused before any driver call, and changes no data.
+//!
+//! A launch, a copy or a graph's replay that conflicts with another thread's copy to or from a Rust slice
+//! waits for that copy, and does not fail.
+//!
+//! # Stream capture
+//!
+//! gpumem's calls and threads do not disturb another library's stream capture. A [loan](Slice::lend) or a
+//! [DLPack lease](Array::lease_dlpack) may end while its stream is being captured, and its elements are then
+//! [`Locked`](ErrorKind::Locked) only until that capture ends. Likewise, if you capture a gpumem stream through
+//! [`Stream::as_raw`], an array whose last use is on that stream may be `Locked` until the capture ends.
 
 #![warn(clippy::missing_errors_doc)]
 

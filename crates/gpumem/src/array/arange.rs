@@ -19,8 +19,10 @@ impl<T: Element + NumCast, K: Kind> Array<T, K> {
     /// Each value is computed from its index, so floats do not drift.
     ///
     /// # Errors
-    /// [`ErrorKind::InvalidInput`] for a step of zero or a number that is not finite, and those of
-    /// [`unfilled`](Self::unfilled).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a step of zero or a number that is not finite.
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn arange(stream: &Stream, range: Range<T>, step: T) -> Result<Self> {
         let problem = "the numbers must be finite and fit an `i128`, and the step must not be zero";
         let invalid = || Err(ErrorKind::invalid(problem)).doing("making a range");

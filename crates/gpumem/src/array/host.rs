@@ -13,6 +13,9 @@ use super::view::{View, ViewMut};
 
 /// An array's elements as a `&[T]`. While it lives, the GPU may read them but not write them.
 ///
+/// To copy it with cudarc, pass `&view` itself and not the slice that it derefs to, or cudarc does not wait
+/// for the copy. See the module `with_cudarc`.
+///
 /// It cannot outlive its array:
 ///
 /// ```compile_fail,E0505
@@ -55,6 +58,9 @@ pub struct HostView<'a, T> {
 /// not wait for that, but later uses of the elements do. If the write-back cannot be queued, they
 /// fail with [`WriteBackFailed`](crate::ErrorKind::WriteBackFailed).
 ///
+/// To copy it with cudarc, pass `&mut view` itself and not the slice that it derefs to, or cudarc does not
+/// wait for the copy. See the module `with_cudarc`.
+///
 /// It cannot overlap any launch:
 ///
 /// ```compile_fail,E0502
@@ -77,6 +83,8 @@ impl<T: Element> Slice<T> {
     /// need only a part.
     ///
     /// # Errors
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn host(&self) -> Result<HostView<'_, T>> {
@@ -86,7 +94,10 @@ impl<T: Element> Slice<T> {
     /// Like [`host`](Self::host), but waits for no operation. Device memory still takes its copy.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if an operation that conflicts is unfinished,
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_host(&self) -> Result<HostView<'_, T>> {
         HostView::new((self.buffer(), self.span), Deadline::Poll)
     }
@@ -94,7 +105,9 @@ impl<T: Element> Slice<T> {
     /// Like [`host`](Self::host), but waits for other operations for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, [`Locked`](crate::ErrorKind::Locked) if
+    /// a conflicting view, loan or lease of the elements is alive, [`Busy`](crate::ErrorKind::Busy) if a
+    /// spawned kernel is using them, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn host_timeout(&self, timeout: Duration) -> Result<HostView<'_, T>> {
         HostView::new((self.buffer(), self.span), Deadline::at_most(timeout))
     }
@@ -102,7 +115,9 @@ impl<T: Element> Slice<T> {
     /// Like [`host`](Self::host), as a future for any executor. Device memory's copy is awaited too.
     ///
     /// # Errors
-    /// The same.
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub async fn host_async(&self) -> Result<HostView<'_, T>> {
         let bytes = self.buffer().host_view_async(self.span.bytes(), Mode::Read).await;
         Ok(HostView { bytes: bytes.doing("taking a host view")?, elements: PhantomData })
@@ -111,6 +126,8 @@ impl<T: Element> Slice<T> {
     /// Waits for the operations that read or write these elements, and lets the host change them.
     ///
     /// # Errors
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
@@ -120,7 +137,10 @@ impl<T: Element> Slice<T> {
     /// Like [`host_mut`](Self::host_mut), but waits for no operation.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if an operation that conflicts is unfinished,
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
         HostViewMut::new((self.buffer(), self.span), Deadline::Poll)
     }
@@ -128,7 +148,9 @@ impl<T: Element> Slice<T> {
     /// Like [`host_mut`](Self::host_mut), but waits for other operations for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, [`Locked`](crate::ErrorKind::Locked) if
+    /// a conflicting view, loan or lease of the elements is alive, [`Busy`](crate::ErrorKind::Busy) if a
+    /// spawned kernel is using them, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn host_mut_timeout(&mut self, timeout: Duration) -> Result<HostViewMut<'_, T>> {
         HostViewMut::new((self.buffer(), self.span), Deadline::at_most(timeout))
     }
@@ -136,7 +158,9 @@ impl<T: Element> Slice<T> {
     /// Like [`host_mut`](Self::host_mut), as a future for any executor.
     ///
     /// # Errors
-    /// The same.
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub async fn host_mut_async(&mut self) -> Result<HostViewMut<'_, T>> {
         let bytes = self.buffer().host_view_async(self.span.bytes(), Mode::Write).await;
         Ok(HostViewMut { bytes: bytes.doing("taking a host view")?, elements: PhantomData })
@@ -148,7 +172,9 @@ impl<'a, T: Element> View<'a, T> {
     /// `let head = array.slice(..4).into_host()?;`
     ///
     /// # Errors
-    /// The same.
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn into_host(self) -> Result<HostView<'a, T>> {
         HostView::new(self.into_parts(), Deadline::Forever)
     }
@@ -158,7 +184,9 @@ impl<'a, T: Element> ViewMut<'a, T> {
     /// Like [`Slice::host_mut`], but borrows the array and not this view, so the result can be kept.
     ///
     /// # Errors
-    /// The same.
+    /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn into_host_mut(self) -> Result<HostViewMut<'a, T>> {
         HostViewMut::new(self.into_parts(), Deadline::Forever)
     }
@@ -168,7 +196,8 @@ impl<T> HostViewMut<'_, T> {
     /// Ends the view, and waits until its changes are in the array.
     ///
     /// # Errors
-    /// If the write-back fails. The array then has its earlier contents, or will get the new ones.
+    /// [`Driver`](crate::ErrorKind::Driver) or [`Fault`](crate::ErrorKind::Fault) if the write-back fails.
+    /// The array then has its earlier contents, or will get the new ones.
     pub fn commit(self) -> Result<()> {
         self.bytes.commit().doing("writing a host view back")
     }

@@ -4,7 +4,7 @@ use gpumem_core::MemoryKind;
 
 /// Which memory an [`Array`](crate::Array) is in. This trait is sealed.
 pub trait Kind: sealed::Sealed + Send + Sync + 'static {
-    /// The same as a value.
+    /// The kind of memory, as a value.
     const KIND: MemoryKind;
 }
 

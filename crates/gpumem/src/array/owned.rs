@@ -16,15 +16,18 @@ use super::slice::{Slice, Span, Stored};
 use crate::device::{Device, Stream};
 
 /// An array in the card's own memory. Kernels are fastest here, and a host view is a copy.
+#[doc(alias("cudaMalloc", "cuMemAlloc", "cudaMallocAsync", "cuMemAllocAsync"))]
 pub type DeviceArray<T> = Array<T, kind::Device>;
 
 /// An array in pinned host memory. A host view is free, and kernels reach it across the bus.
+#[doc(alias("cudaHostAlloc", "cuMemHostAlloc", "cudaMallocHost", "cuMemAllocHost", "pinned"))]
 pub type MappedArray<T> = Array<T, kind::Mapped>;
 
 /// An array in managed memory, whose pages move to whichever side touches them.
 ///
 /// On a device without [concurrent managed access](crate::DeviceInfo::concurrent_managed_access) it
 /// is in mapped memory instead.
+#[doc(alias("cudaMallocManaged", "cuMemAllocManaged", "managed"))]
 pub type UnifiedArray<T> = Array<T, kind::Unified>;
 
 /// Owned elements in one of three memories: [`DeviceArray`], [`MappedArray`] or [`UnifiedArray`].
@@ -44,6 +47,8 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 /// assert_eq!(*copy.host()?, [1, 2, 0, 0]);
 /// # Ok::<(), Error>(())
 /// ```
+#[doc(alias("cudaFree", "cuMemFree", "cudaFreeAsync", "cuMemFreeAsync", "cudaFreeHost", "cuMemFreeHost"))]
+#[doc(alias("cudaHostUnregister", "cuMemHostUnregister"))]
 pub struct Array<T, K> {
     slice: Stored<T>,
     /// Shared only with the module of a bound global, the kernel's end of a live object, graphs and loans.
@@ -58,6 +63,7 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
     /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
     /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
+    #[doc(alias("cudaMalloc", "cuMemAlloc", "cudaMallocAsync", "cuMemAllocAsync"))]
     pub fn unfilled(stream: &Stream, len: usize) -> Result<Self> {
         Self::allocated(bytes_for::<T>(len).and_then(|bytes| stream.0.allocate(K::KIND, bytes)))
     }
@@ -65,7 +71,9 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates `len` copies of `value`.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn filled(stream: &Stream, len: usize, value: T) -> Result<Self> {
         let mut array = Self::unfilled(stream, len)?;
         array.fill(stream, value).map(|()| array.initialized())
@@ -74,7 +82,9 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates elements whose bytes are all zero.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
         Self::filled(stream, len, T::zeroed())
     }
@@ -82,7 +92,9 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates ones.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn ones(stream: &Stream, len: usize) -> Result<Self>
     where
         T: One,
@@ -93,7 +105,9 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates a copy of host elements, and has finished with them on return.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn from_slice(stream: &Stream, from: &[T]) -> Result<Self> {
         Self::allocated(
             check_layout::<T>().and_then(|()| stream.0.allocate_copy(K::KIND, bytemuck::cast_slice(from))),
@@ -103,7 +117,11 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates a copy of an array or a view of any kind, on any device.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed). [`Locked`](crate::ErrorKind::Locked) if a
+    /// mutable view, a loan or a lease has the source, or [`Busy`](crate::ErrorKind::Busy) if a spawned
+    /// kernel is writing it.
     pub fn from_array(stream: &Stream, from: &Slice<T>) -> Result<Self> {
         let mut array = Self::unfilled(stream, from.len())?;
         array.copy_from(stream, from).map(|()| array.initialized())
@@ -112,7 +130,11 @@ impl<T: Element, K: Kind> Array<T, K> {
     /// Allocates a copy in the same kind of memory.
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed). [`Locked`](crate::ErrorKind::Locked) if a
+    /// mutable view, a loan or a lease has the source, or [`Busy`](crate::ErrorKind::Busy) if a spawned
+    /// kernel is writing it.
     pub fn try_clone(&self, stream: &Stream) -> Result<Self> {
         Self::from_array(stream, self)
     }
@@ -186,7 +208,9 @@ impl<T: Element> MappedArray<T> {
     /// After the array is dropped, the vector is freed with the [cache](Device::set_cache_budget).
     ///
     /// # Errors
-    /// As for [`unfilled`](Self::unfilled).
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if the
+    /// vector cannot be pinned. The error hands the vector back.
+    #[doc(alias("cudaHostRegister", "cuMemHostRegister"))]
     pub fn pin(device: &Device, mut vec: Vec<T>) -> Result<Self, Rejected<Vec<T>>> {
         Self::allocated(check_layout::<T>().and_then(|()| Buffer::pin(&device.0, &mut vec)))
             .map_err(|error| Rejected { error, value: vec })

@@ -13,7 +13,7 @@ impl<T: Element> Slice<T> {
     /// allocation and first fill are waited for.
     ///
     /// # Errors
-    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch).
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless `to` is as long as the elements.
     pub fn peek(&self, to: &mut [T]) -> Result<()> {
         check_lengths(self.len(), to.len())
             .and_then(|()| self.buffer().peek(self.span.bytes(), bytemuck::cast_slice_mut(to)))
@@ -26,14 +26,14 @@ impl<T: Element> Slice<T> {
     /// must be started with `spawn`.
     ///
     /// # Errors
-    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch).
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless `from` is as long as the elements.
     ///
     /// # Safety
     /// No host view of these elements is alive, and no other thread is copying them to the host.
     /// Every unfinished kernel that uses them keeps its promises while they change, byte by byte.
     pub unsafe fn poke(&self, from: &[T]) -> Result<()> {
         check_lengths(from.len(), self.len())
-            // SAFETY: the caller's promise is the same.
+            // SAFETY: the caller promises that the host has no view, and that kernels bear the change.
             .and_then(|()| unsafe { self.buffer().poke(self.span.bytes(), bytemuck::cast_slice(from)) })
             .doing("poking an array")
     }

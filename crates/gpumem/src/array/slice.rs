@@ -39,7 +39,7 @@ pub(super) struct Span<T> {
 
 // SAFETY: a span is a shared reference to a buffer, which is `Sync`, without the lifetime.
 unsafe impl<T: Send + Sync> Send for Span<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: a span only reads through its pointer, and a buffer is `Sync`.
 unsafe impl<T: Send + Sync> Sync for Span<T> {}
 
 impl<T: Element> Span<T> {
@@ -135,13 +135,14 @@ impl<T: Element> Slice<T> {
         self.region().label().as_deref().map(Into::into)
     }
 
-    /// Puts that on an error.
+    /// Puts the array's label on an error.
     #[inline]
     pub(crate) fn about<R>(&self, outcome: Result<R>) -> Result<R> {
         outcome.map_err(|error| self.region().blame(error))
     }
 
     /// Where kernels see the first element. gpumem cannot order or keep alive what is reached this way.
+    #[doc(alias("cudaHostGetDevicePointer", "cuMemHostGetDevicePointer"))]
     pub fn device_address(&self) -> u64 {
         self.region().address()
     }

@@ -12,7 +12,11 @@ impl<T: Element> Slice<T> {
     /// Queues setting every element to `value`.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
+    #[doc(alias("cudaMemset", "cudaMemsetAsync", "cuMemsetD8", "cuMemsetD16", "cuMemsetD32"))]
+    #[doc(alias("cuMemsetD8Async", "cuMemsetD16Async", "cuMemsetD32Async"))]
     pub fn fill(&mut self, stream: &Stream, value: T) -> Result<()> {
         self.about(stream.0.fill(self.region(), bytemuck::bytes_of(&value))).doing("filling an array")
     }
@@ -22,8 +26,17 @@ impl<T: Element> Slice<T> {
     /// The two may be on different devices, and `stream` on either. The copy is then direct if the cards
     /// have peer access, and the first one between them may wait for every kernel on both.
     ///
+    /// If another thread is copying between either array and a Rust slice, and the two conflict, this waits
+    /// for that copy.
+    ///
     /// # Errors
-    /// [`ErrorKind::LengthMismatch`].
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the two have one length,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of neither device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of either is in the way, or
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has either.
+    #[doc(alias("cudaMemcpy", "cudaMemcpyAsync", "cudaMemcpyPeer", "cudaMemcpyPeerAsync"))]
+    #[doc(alias("cudaMemcpyDeviceToDevice", "cuMemcpy", "cuMemcpyAsync", "cuMemcpyDtoD"))]
+    #[doc(alias("cuMemcpyDtoDAsync", "cuMemcpyPeer", "cuMemcpyPeerAsync"))]
     pub fn copy_from(&mut self, stream: &Stream, from: &Self) -> Result<()> {
         let (source, target) = (from.buffer().device(), self.buffer().device());
         let copy = check_lengths(from.len(), self.len()).and_then(|()| {
@@ -42,7 +55,12 @@ impl<T: Element> Slice<T> {
     /// of up to 8 MiB is queued on `stream`, and a larger one waits for that work.
     ///
     /// # Errors
-    /// [`ErrorKind::LengthMismatch`].
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the two have one length,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
+    #[doc(alias("cudaMemcpy", "cudaMemcpyAsync", "cudaMemcpyHostToDevice", "cuMemcpyHtoD"))]
+    #[doc(alias("cuMemcpyHtoDAsync"))]
     pub fn copy_from_slice(&mut self, stream: &Stream, from: &[T]) -> Result<()> {
         let copy = check_lengths(from.len(), self.len())
             .and_then(|()| stream.0.upload(bytemuck::cast_slice(from), self.region()));
@@ -52,14 +70,19 @@ impl<T: Element> Slice<T> {
     /// Waits for the operations that write these elements, and copies them to the host.
     ///
     /// # Errors
-    /// [`ErrorKind::LengthMismatch`], or [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the two have one length,
+    /// [`Locked`](crate::ErrorKind::Locked) if a mutable view, a loan or a lease has the elements,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is writing them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    #[doc(alias("cudaMemcpy", "cudaMemcpyAsync", "cudaMemcpyDeviceToHost", "cuMemcpyDtoH"))]
+    #[doc(alias("cuMemcpyDtoHAsync"))]
     pub fn copy_to_slice(&self, to: &mut [T]) -> Result<()> {
         let copy = check_lengths(self.len(), to.len())
             .and_then(|()| self.buffer().download(self.span.bytes(), bytemuck::cast_slice_mut(to)));
         self.about(copy).doing("copying to the host")
     }
 
-    /// The same into mapped memory. It is over when this returns.
+    /// Waits for the elements' writers, and copies them to mapped memory. The copy is over on return.
     pub(crate) fn copy_to_mapped(&self, to: &Self) -> Result<()> {
         self.buffer().download_to_mapped(self.span.bytes(), to.region())
     }
@@ -67,7 +90,10 @@ impl<T: Element> Slice<T> {
     /// Like [`copy_to_slice`](Self::copy_to_slice), into a new vector.
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfMemory`], or [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host has no room,
+    /// [`Locked`](crate::ErrorKind::Locked) if a mutable view, a loan or a lease has the elements,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is writing them, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (mut vec, bytes) = (Vec::<T>::new(), self.span.bytes().len());
         vec.try_reserve_exact(self.len())

@@ -36,7 +36,7 @@ impl<T: Element> Slice<T> {
     /// Borrows a range of elements.
     ///
     /// # Errors
-    /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless the range lies within the elements.
     pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
         self.about(self.span.part(range)).map(View::new)
     }
@@ -53,7 +53,7 @@ impl<T: Element> Slice<T> {
     /// Borrows a range of elements to change.
     ///
     /// # Errors
-    /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless the range lies within the elements.
     pub fn try_slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.about(self.span.part(range)).map(ViewMut::new)
     }
@@ -61,7 +61,7 @@ impl<T: Element> Slice<T> {
     /// Borrows the elements before `mid`, and the rest.
     ///
     /// # Errors
-    /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) if `mid` exceeds the length.
     pub fn split_at(&self, mid: usize) -> Result<(View<'_, T>, View<'_, T>)> {
         self.about(self.span.split_at(mid)).map(|(front, back)| (View::new(front), View::new(back)))
     }
@@ -69,7 +69,7 @@ impl<T: Element> Slice<T> {
     /// Borrows the elements before `mid`, and the rest, to change independently.
     ///
     /// # Errors
-    /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) if `mid` exceeds the length.
     pub fn split_at_mut(&mut self, mid: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
         self.about(self.span.split_at(mid)).map(|(front, back)| (ViewMut::new(front), ViewMut::new(back)))
     }
@@ -104,10 +104,10 @@ impl<T: Element> Slice<T> {
         self.cast_span().map(View::new)
     }
 
-    /// Like [`cast`](Self::cast), to change.
+    /// Borrows the bytes as elements of another type, to change. No value is converted.
     ///
     /// # Errors
-    /// The same.
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) unless the bytes are whole, aligned elements.
     pub fn cast_mut<U: Element>(&mut self) -> Result<ViewMut<'_, U>> {
         self.cast_span().map(ViewMut::new)
     }

@@ -42,7 +42,8 @@ impl<T: Element> AppendBuffer<T> {
     /// Allocates an empty one with room for `capacity` elements.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn new(stream: &Stream, capacity: usize) -> Result<Self> {
         let new = || Bump::new(stream, Layout::with_roots::<T>(0)?, bytes_for::<T>(capacity)?);
         Ok(Self { bump: new().doing("allocating an append buffer")?, element: PhantomData })
@@ -56,7 +57,8 @@ impl<T: Element> AppendBuffer<T> {
     /// Queues emptying it, which also forgets an overflow.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device, or
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the buffer.
     pub fn clear(&mut self, stream: &Stream) -> Result<()> {
         self.bump.reset(stream).doing("clearing an append buffer")
     }
@@ -65,7 +67,8 @@ impl<T: Element> AppendBuffer<T> {
     /// another kernel.
     ///
     /// # Errors
-    /// [`Overflow`](crate::ErrorKind::Overflow), or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    /// [`Overflow`](crate::ErrorKind::Overflow) if a push has failed since the buffer was last cleared, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn filled(&self) -> Result<View<'_, T>> {
         let first = self.bump.layout.first;
         let filled =
@@ -77,8 +80,10 @@ impl<T: Element> AppendBuffer<T> {
     /// grows and does all that again, so `fill` must be repeatable, and empty any other output itself.
     ///
     /// # Errors
-    /// Those of `fill` and of [allocating](crate::Array::unfilled), and [`Overflow`](crate::ErrorKind::Overflow)
-    /// if it cannot grow because a graph has it.
+    /// Any error that `fill` returns, [`Overflow`](crate::ErrorKind::Overflow) if it cannot grow because a
+    /// graph has it, and [`TooLarge`](crate::ErrorKind::TooLarge),
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if the
+    /// memory cannot be allocated.
     pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         bump::build(self, |buffer| &mut buffer.bump, stream, fill)
     }

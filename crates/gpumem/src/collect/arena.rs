@@ -59,7 +59,8 @@ impl<R: Element> Arena<R> {
     /// Allocates an empty one, with `roots` roots that are all zeros and room for `capacity` bytes more.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn new(stream: &Stream, roots: usize, capacity: usize) -> Result<Self> {
         let bump = Layout::with_roots::<R>(roots).and_then(|layout| Bump::new(stream, layout, capacity));
         Ok(Self { bump: bump.doing("allocating an arena")?, root: PhantomData })
@@ -68,7 +69,8 @@ impl<R: Element> Arena<R> {
     /// Allocates a copy of what the host has built, with room for `spare` bytes more. Its links stay valid.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn from_host(stream: &Stream, from: &HostArena<R>, spare: usize) -> Result<Self> {
         let mut arena = Self::new(stream, from.roots().len(), from.used().saturating_add(spare))?;
         let mut to = arena.bump.memory.slice_mut(..from.bytes().len());
@@ -92,7 +94,8 @@ impl<R: Element> Arena<R> {
     /// Queues freeing all that is in it, and zeroing its roots.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device, or
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the arena.
     pub fn reset(&mut self, stream: &Stream) -> Result<()> {
         self.bump.reset(stream).doing("resetting an arena")
     }
@@ -100,7 +103,9 @@ impl<R: Element> Arena<R> {
     /// Waits for the launches that write it, and brings the used part to the host in one copy.
     ///
     /// # Errors
-    /// As for [`used`](Self::used), and those of [allocating](crate::Array::unfilled) mapped memory.
+    /// [`Overflow`](crate::ErrorKind::Overflow) if an allocation has failed since the last reset,
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if there
+    /// is no mapped memory for the copy, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn download(&self) -> Result<HostArena<R>> {
         self.copy_to_host().doing("downloading an arena")
     }
@@ -122,8 +127,10 @@ impl<R: Element> Arena<R> {
     /// grows and does all that again, so `fill` must be repeatable, and empty any other output itself.
     ///
     /// # Errors
-    /// Those of `fill` and of [allocating](crate::Array::unfilled), and [`Overflow`](crate::ErrorKind::Overflow)
-    /// if it cannot grow because a graph has it.
+    /// Any error that `fill` returns, [`Overflow`](crate::ErrorKind::Overflow) if it cannot grow because a
+    /// graph has it, and [`TooLarge`](crate::ErrorKind::TooLarge),
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if the
+    /// memory cannot be allocated.
     pub fn build(&mut self, stream: &Stream, fill: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         bump::build(self, |arena| &mut arena.bump, stream, fill)
     }

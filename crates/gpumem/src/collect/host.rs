@@ -24,6 +24,9 @@ const COARSE_BELOW: usize = 64 << 20;
 ///
 /// Every link is checked when it is followed, so no contents can cause worse than an error.
 ///
+/// Its contents are in pinned memory, so pass them to cudarc's copies through `with_cudarc::synced` or
+/// `synced_mut`, or cudarc does not wait for the copy.
+///
 /// ```
 /// # use gpumem::{collect::*, *};
 /// # sim::use_if_no_card();
@@ -51,7 +54,8 @@ impl<R: Element> HostArena<R> {
     /// An empty one with `roots` roots that are all zeros. It grows as needed.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn new(device: &Device, roots: usize) -> Result<Self> {
         let arena =
             Layout::with_roots::<R>(roots).and_then(|layout| Self::unfilled(device, layout.first, layout));
@@ -91,7 +95,7 @@ impl<R: Element> HostArena<R> {
     /// Follows a link. A null one gives `None`.
     ///
     /// # Errors
-    /// [`ErrorKind::BadLink`] if it is misaligned, or leads outside what is allocated.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the link is misaligned, or leads outside what is allocated.
     #[inline]
     pub fn get<T: Element>(&self, link: Link<T>) -> Result<Option<&T>> {
         Ok(self.run(only(link))?.first())
@@ -100,7 +104,7 @@ impl<R: Element> HostArena<R> {
     /// Like [`get`](Self::get), to change the value.
     ///
     /// # Errors
-    /// The same.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the link is misaligned, or leads outside what is allocated.
     pub fn get_mut<T: Element>(&mut self, link: Link<T>) -> Result<Option<&mut T>> {
         Ok(self.run_mut(only(link))?.first_mut())
     }
@@ -108,7 +112,7 @@ impl<R: Element> HostArena<R> {
     /// The elements of a run.
     ///
     /// # Errors
-    /// As for [`get`](Self::get).
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the run is misaligned, or leads outside what is allocated.
     #[inline]
     pub fn run<T: Element>(&self, run: Run<T>) -> Result<&[T]> {
         Ok(bytemuck::cast_slice(&self.bytes()[self.place_of(run)?]))
@@ -117,7 +121,7 @@ impl<R: Element> HostArena<R> {
     /// Like [`run`](Self::run), to change the elements.
     ///
     /// # Errors
-    /// The same.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the run is misaligned, or leads outside what is allocated.
     pub fn run_mut<T: Element>(&mut self, run: Run<T>) -> Result<&mut [T]> {
         let place = self.place_of(run)?;
         Ok(bytemuck::cast_slice_mut(&mut self.bytes_mut()[place]))
@@ -126,7 +130,8 @@ impl<R: Element> HostArena<R> {
     /// Adds a value.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the arena cannot grow.
     pub fn alloc<T: Element>(&mut self, value: T) -> Result<Link<T>> {
         self.alloc_run(&[value]).map(|run| Link::at(run.offset as usize))
     }
@@ -134,7 +139,8 @@ impl<R: Element> HostArena<R> {
     /// Adds a copy of consecutive values.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the arena cannot grow.
     pub fn alloc_run<T: Element>(&mut self, values: &[T]) -> Result<Run<T>> {
         let (before, bytes) = (self.bytes.len(), bytes_for::<T>(values.len()).doing("adding to an arena")?);
         let offset = before.next_multiple_of(align_of::<T>());

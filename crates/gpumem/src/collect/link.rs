@@ -14,7 +14,10 @@ pub struct Link<T> {
     target: PhantomData<fn() -> T>,
 }
 
-/// Consecutive `T`s in an arena: `gpumem::Run<T>`. Like a [`Link`] in all else, and a null one is empty.
+/// Consecutive `T`s in an arena, or null: `gpumem::Run<T>`. It is an offset and a length.
+///
+/// It is [`Pod`](bytemuck::Pod), so it can be a field of a node, and any bits are a run. Following a wrong
+/// one is an error. The default, and all zeros, is null and empty.
 #[repr(C)]
 pub struct Run<T> {
     pub(crate) offset: u64,

@@ -33,6 +33,7 @@ pub struct OpenOptions {
 impl OpenOptions {
     /// Makes the heap behind kernels' `malloc` and `new` at least this large. The default is 8 MiB, and
     /// it cannot grow once a module that uses it has been loaded, or any [binary](Device::load_binary).
+    #[doc(alias("cudaDeviceSetLimit", "cuCtxSetLimit", "cudaLimitMallocHeapSize"))]
     pub fn heap_size(mut self, bytes: usize) -> Self {
         self.heap_size = Some(bytes);
         self
@@ -52,8 +53,10 @@ impl Device {
     /// Dropping the last handle leaves it open, because [closing](Self::close) waits for the GPU.
     ///
     /// # Errors
-    /// [`NoDriver`](crate::ErrorKind::NoDriver), [`NoDevice`](crate::ErrorKind::NoDevice) or
-    /// [`OldDevice`](crate::ErrorKind::OldDevice).
+    /// [`NoDriver`](crate::ErrorKind::NoDriver) without a usable driver,
+    /// [`NoDevice`](crate::ErrorKind::NoDevice) if it has no such card, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
+    #[doc(alias("cudaSetDevice", "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxCreate"))]
     pub fn open(ordinal: usize) -> Result<Self> {
         Self::open_with(ordinal, OpenOptions::default())
     }
@@ -61,7 +64,11 @@ impl Device {
     /// Like [`open`](Self::open), with options. They also apply to a card that is open already.
     ///
     /// # Errors
-    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) too.
+    /// [`NoDriver`](crate::ErrorKind::NoDriver) without a usable driver,
+    /// [`NoDevice`](crate::ErrorKind::NoDevice) if it has no such card, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
+    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) if the `malloc` heap can no longer grow, or
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the card has no room for it.
     pub fn open_with(ordinal: usize, options: OpenOptions) -> Result<Self> {
         driver::chosen().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
     }
@@ -73,12 +80,15 @@ impl Device {
     ///
     /// # Errors
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) while it has an array, a stream, a module or another
-    /// handle, or while another device's array remembers a copy on one of its streams. After any error it stays open.
+    /// handle, or while another device's array remembers a copy on one of its streams. A call that is refused
+    /// changes nothing, and after any error the device stays open.
+    #[doc(alias("cudaDeviceReset", "cuDevicePrimaryCtxRelease", "cuCtxDestroy"))]
     pub fn close(self) -> Result<()> {
         self.0.close().doing("closing a device")
     }
 
     /// The fixed facts about the card.
+    #[doc(alias("cudaGetDeviceProperties", "cudaDeviceGetAttribute", "cuDeviceGetAttribute"))]
     pub fn info(&self) -> &DeviceInfo {
         self.0.info()
     }
@@ -86,7 +96,9 @@ impl Device {
     /// The bytes that no process has taken from the card.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Driver`](crate::ErrorKind::Driver)
+    /// if a driver call fails.
+    #[doc(alias("cudaMemGetInfo", "cuMemGetInfo"))]
     pub fn free_memory(&self) -> Result<usize> {
         self.0.free_memory().doing("asking for the free memory")
     }
@@ -94,7 +106,9 @@ impl Device {
     /// The size of the heap behind kernels' `malloc` and `new`, in bytes.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Driver`](crate::ErrorKind::Driver)
+    /// if a driver call fails.
+    #[doc(alias("cudaDeviceGetLimit", "cuCtxGetLimit"))]
     pub fn heap_size(&self) -> Result<usize> {
         self.0.heap_size().doing("asking for the heap's size")
     }
@@ -102,7 +116,8 @@ impl Device {
     /// How much of each kind of memory is in use and cached.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Forked`](crate::ErrorKind::Forked)
+    /// in a forked child.
     pub fn memory_stats(&self) -> Result<MemoryStats> {
         self.0.memory_stats().doing("reading the memory statistics")
     }
@@ -110,7 +125,8 @@ impl Device {
     /// Every allocation that is alive, largest first, with its [label](crate::Array::with_label).
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Forked`](crate::ErrorKind::Forked)
+    /// in a forked child.
     pub fn live_allocations(&self) -> Result<Vec<LiveAllocation>> {
         self.0.live_allocations().doing("listing the allocations")
     }
@@ -120,7 +136,9 @@ impl Device {
     /// This may wait for every kernel on the card, which is why dropping does not do it.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Driver`](crate::ErrorKind::Driver)
+    /// if a driver call fails.
+    #[doc(alias("cudaMemPoolTrimTo", "cuMemPoolTrimTo", "empty_cache"))]
     pub fn trim(&self) -> Result<()> {
         self.0.trim().doing("trimming the caches")
     }

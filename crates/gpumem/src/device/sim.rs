@@ -47,15 +47,19 @@ impl Simulator {
     /// Opens one of its cards.
     ///
     /// # Errors
-    /// As for [`Device::open`].
+    /// [`NoDevice`](crate::ErrorKind::NoDevice) if its profile has no such card, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
     pub fn open(&self, ordinal: usize) -> Result<Device> {
         self.open_with(ordinal, OpenOptions::default())
     }
 
-    /// The same, with options.
+    /// Opens one of its cards, with options.
     ///
     /// # Errors
-    /// As for [`Device::open_with`].
+    /// [`NoDevice`](crate::ErrorKind::NoDevice) if its profile has no such card, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
+    /// [`HeapInUse`](crate::ErrorKind::HeapInUse) if the `malloc` heap can no longer grow, or
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the card has no room for it.
     pub fn open_with(&self, ordinal: usize, options: OpenOptions) -> Result<Device> {
         self.driver().and_then(|driver| options.open(driver, ordinal)).doing("opening a device")
     }
@@ -63,10 +67,11 @@ impl Simulator {
     /// Like [`Device::adopt`], for one of its contexts.
     ///
     /// # Errors
-    /// The same.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `context` is null and no context is current, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
     ///
     /// # Safety
-    /// The same.
+    /// The context is alive until the device has been closed and the first `owner` has been dropped.
     pub unsafe fn adopt(&self, context: *mut c_void, owner: impl Send + Sync + 'static) -> Result<Device> {
         // SAFETY: the caller's promise.
         unsafe { Device::adopt_through(self.driver(), context, owner) }

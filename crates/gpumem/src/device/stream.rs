@@ -23,6 +23,8 @@ use super::handle::Device;
 /// assert!(stream.is_idle()?);
 /// # Ok::<(), Error>(())
 /// ```
+#[doc(alias("cudaStream_t", "CUstream", "cudaStreamWaitEvent", "cuStreamWaitEvent", "cudaStreamDestroy"))]
+#[doc(alias("cuStreamDestroy"))]
 #[derive(Debug)]
 pub struct Stream(pub(crate) gpumem_core::Stream);
 
@@ -38,6 +40,7 @@ impl Device {
     ///
     /// # Errors
     /// [`NoSpareStream`](crate::ErrorKind::NoSpareStream) if a spawned kernel is running and none is left.
+    #[doc(alias("cudaStreamCreate", "cudaStreamCreateWithFlags", "cuStreamCreate"))]
     pub fn stream(&self) -> Result<Stream> {
         gpumem_core::Stream::new(&self.0).map(Stream).doing("creating a stream")
     }
@@ -53,6 +56,8 @@ impl Stream {
     ///
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    #[doc(alias("cudaStreamSynchronize", "cuStreamSynchronize", "cudaDeviceSynchronize"))]
+    #[doc(alias("cuCtxSynchronize"))]
     pub fn synchronize(&self) -> Result<()> {
         self.wait(Deadline::Forever)
     }
@@ -60,7 +65,8 @@ impl Stream {
     /// Like [`synchronize`](Self::synchronize), but gives up after `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, or [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted.
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
         self.wait(Deadline::at_most(timeout))
     }
@@ -69,7 +75,7 @@ impl Stream {
     /// queued after this call.
     ///
     /// # Errors
-    /// The same.
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn synchronize_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let wait = self.0.wait_async();
         async { wait.await.doing("waiting for a stream") }
@@ -79,6 +85,7 @@ impl Stream {
     ///
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    #[doc(alias("cudaStreamQuery", "cuStreamQuery"))]
     pub fn is_idle(&self) -> Result<bool> {
         self.0.is_idle().doing("waiting for a stream")
     }
@@ -86,7 +93,9 @@ impl Stream {
     /// Queues a reading of the card's clock.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Driver`](crate::ErrorKind::Driver)
+    /// if a driver call fails.
+    #[doc(alias("cudaEventRecord", "cuEventRecord"))]
     pub fn timestamp(&self) -> Result<Timestamp> {
         self.0.timestamp().map(Timestamp).doing("recording a timestamp")
     }
@@ -100,7 +109,9 @@ impl Timestamp {
     /// Waits for both moments and gives the time between them, or zero if `earlier` came later.
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the two are of different devices, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
+    #[doc(alias("cudaEventElapsedTime", "cuEventElapsedTime"))]
     pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
         self.0.duration_since(&earlier.0).doing("comparing timestamps")
     }

@@ -31,7 +31,11 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// Every kind of memory is exported as `kDLCUDA`, since PyTorch takes no other.
     ///
     /// # Errors
-    /// [`ErrorKind::LengthMismatch`] unless the shape has exactly as many elements.
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the shape has exactly as many elements,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it does not fit DLPack's numbers,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the array is in the way, or
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the array.
     pub fn into_dlpack(self, consumer: &Stream, shape: &[usize]) -> Result<Tensor, Rejected<Self>> {
         self.export(consumer, shape, Some(self.shared_buffer().clone()))
             .map_err(|error| Rejected { error, value: self })
@@ -42,8 +46,15 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     ///
     /// A gpumem receiver that just drops its array calls the deleter a little later, from another thread.
     ///
+    /// The deleter may be called while `consumer` is being captured. The array is then `Locked` only until
+    /// that capture ends.
+    ///
     /// # Errors
-    /// The same.
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the shape has exactly as many elements,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it does not fit DLPack's numbers,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the array is in the way, or
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the array.
     pub fn lease_dlpack(&mut self, consumer: &Stream, shape: &[usize]) -> Result<Tensor> {
         self.export(consumer, shape, None)
     }

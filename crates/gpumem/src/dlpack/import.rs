@@ -19,8 +19,12 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// away, you get that array back, which has no tensor to [hand back](Self::into_owner).
     ///
     /// # Errors
-    /// [`InvalidInput`](ErrorKind::InvalidInput) if it has another element type, is read-only, is not
-    /// contiguous row by row, or is not for CUDA. Those of [`from_raw`](Self::from_raw) too.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the tensor has another element type, is read-only,
+    /// is not contiguous row by row, or is not for CUDA. [`WrongMemory`](crate::ErrorKind::WrongMemory),
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice),
+    /// [`BeyondAllocation`](crate::ErrorKind::BeyondAllocation) or
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) if its pointer does not suit this array. The error hands
+    /// the tensor back.
     ///
     /// # Safety
     /// Until its deleter is called, nobody else uses its memory, apart from the work that is now on `stream`.

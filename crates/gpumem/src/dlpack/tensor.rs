@@ -20,7 +20,7 @@ pub struct Tensor(pub(super) NonNull<Versioned>);
 
 // SAFETY: its description never changes, and its maker promises that any thread may call its deleter.
 unsafe impl Send for Tensor {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference only reads the tensor's description, which never changes.
 unsafe impl Sync for Tensor {}
 
 impl Tensor {
@@ -30,7 +30,7 @@ impl Tensor {
     /// [`ErrorKind::InvalidInput`] if it is null, or if its major version is not 1. It is then deleted.
     ///
     /// # Safety
-    /// It is valid, nobody else will call its deleter, and any thread may.
+    /// The tensor is valid, nobody else will call its deleter, and any thread may call it.
     pub unsafe fn from_raw(tensor: *mut c_void) -> Result<Self> {
         let tensor = Self(not_null(tensor)?);
         // SAFETY: every version has this field.
@@ -50,7 +50,7 @@ impl Tensor {
     /// [`ErrorKind::InvalidInput`] if it is null.
     ///
     /// # Safety
-    /// As for [`from_raw`](Self::from_raw).
+    /// The tensor is valid, nobody else will call its deleter, and any thread may call it.
     pub unsafe fn from_raw_legacy(tensor: *mut c_void) -> Result<Self> {
         unsafe extern "C" fn delete(outer: *mut Versioned) {
             // SAFETY: it is the box made below, whose manager is the legacy tensor that it owns.

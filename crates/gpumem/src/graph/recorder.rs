@@ -16,9 +16,9 @@ use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, SharedEnd, Sign
 /// of a body, so the recording may go on another way.
 pub struct Recorder {
     pub(super) recording: Recording,
-    /// Each once.
+    /// The live arrays that its steps take, each listed once.
     pub(super) live_arrays: Vec<Arc<SharedEnd>>,
-    /// The first kernel that has one.
+    /// The name of the first kernel that takes a live array.
     pub(super) waiter: Option<String>,
 }
 
@@ -51,7 +51,11 @@ impl Recorder {
     /// ```
     ///
     /// # Errors
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card or the handle does not admit the shape,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) for an argument of another device, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the kernel would write a
+    /// [constant](crate::Module::constant).
+    #[doc(alias("cudaGraphAddKernelNode", "cuGraphAddKernelNode"))]
     pub fn launch<S: Signature>(
         &mut self,
         kernel: &Kernel<S>,
@@ -75,11 +79,14 @@ impl Recorder {
     /// ```
     ///
     /// # Errors
-    /// As for [`RawKernel::launch`].
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the size of
+    /// one is wrong, [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card does not admit the shape,
+    /// or [`WrongDevice`](crate::ErrorKind::WrongDevice) for an argument of another device.
     ///
     /// # Safety
-    /// As for [`RawKernel::launch`], at every replay. Only the arrays in `arguments` order it against
-    /// other steps.
+    /// At every replay, with these arguments and this shape, the kernel stays inside the arrays, writes only
+    /// those passed by `&mut`, and keeps no pointer to them. Any other memory that it touches is yours to
+    /// order and to keep alive. Only the arrays in `arguments` order it against other steps.
     pub unsafe fn launch_raw<List: RawArgs>(
         &mut self,
         kernel: &RawKernel,
@@ -127,7 +134,11 @@ impl Recorder {
     /// Records a copy between arrays or views of any kinds.
     ///
     /// # Errors
-    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch), and as for [`fill`](Self::fill).
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the two have one length,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) for an array of another device, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `to` is a module's
+    /// [constant](crate::Module::constant), which no step can write.
+    #[doc(alias("cudaGraphAddMemcpyNode", "cuGraphAddMemcpyNode"))]
     pub fn copy<T: Element>(&mut self, to: &mut Slice<T>, from: &Slice<T>) -> Result<()> {
         check_lengths(from.len(), to.len())
             .and_then(|()| self.recording.copy(from.held(Mode::Read), to.held(Mode::Write)))
@@ -139,6 +150,7 @@ impl Recorder {
     /// # Errors
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `to` is a module's
     /// [constant](crate::Module::constant), which no step can write.
+    #[doc(alias("cudaGraphAddMemsetNode", "cuGraphAddMemsetNode"))]
     pub fn fill<T: Element>(&mut self, to: &mut Slice<T>, value: T) -> Result<()> {
         self.recording.fill(to.held(Mode::Write), bytemuck::bytes_of(&value)).doing("recording a fill")
     }
@@ -147,7 +159,8 @@ impl Recorder {
     ///
     /// # Errors
     /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element, and those of `body`.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element, and any error that `body` returns.
+    #[doc(alias("cudaGraphConditionalHandleCreate", "cuGraphConditionalHandleCreate"))]
     pub fn when(&mut self, flag: &Slice<u32>, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let flag = flag.held(Mode::Read);
         self.nest("recording `when`", |inner, _| body(inner), |outer, id, body| outer.when(id.0, &flag, body))
@@ -159,8 +172,9 @@ impl Recorder {
     /// does without. `body` gets the flag back, to write it.
     ///
     /// # Errors
-    /// As for [`when`](Self::when), and [`InvalidInput`](crate::ErrorKind::InvalidInput) if no step
-    /// of the body writes the flag.
+    /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element and a step of the
+    /// body writes it, and any error that `body` returns.
     pub fn repeat_while(
         &mut self,
         flag: &mut Slice<u32>,
@@ -183,7 +197,7 @@ impl Recorder {
     /// # Errors
     /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if no launch in the body takes the condition,
-    /// and those of `body`.
+    /// and any error that `body` returns.
     pub fn repeat(&mut self, body: impl FnOnce(&mut Self, &Condition) -> Result<()>) -> Result<()> {
         self.nest("recording `repeat`", body, |outer, id, body| outer.repeat(id.0, body))
     }

@@ -45,7 +45,7 @@ use crate::kernel::{Running, SharedEnd};
 pub struct Graph {
     graph: gpumem_core::Graph,
     live_arrays: Vec<Arc<SharedEnd>>,
-    /// The first kernel that has one, which a `Busy` error names.
+    /// The name of the first kernel that takes a live array, for a `Busy` error.
     waiter: Option<String>,
 }
 
@@ -55,8 +55,10 @@ impl Graph {
     /// Like loading a module, this may wait for every kernel on the card, so do it at start-up.
     ///
     /// # Errors
-    /// Those of `steps`, [`ErrorKind::InvalidInput`] if a step has another graph's
-    /// [`Condition`](crate::Condition), and [`ErrorKind::Busy`] beside a spawned kernel.
+    /// Any error that `steps` returns, [`InvalidInput`](crate::ErrorKind::InvalidInput) if a step has another
+    /// graph's [`Condition`](crate::Condition), or [`Busy`](crate::ErrorKind::Busy) beside a spawned kernel.
+    #[doc(alias("cudaGraphCreate", "cudaGraphInstantiate", "cudaStreamBeginCapture", "cuGraphCreate"))]
+    #[doc(alias("cuGraphInstantiate", "cuStreamBeginCapture"))]
     pub fn record(device: &Device, steps: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<Self> {
         let mut recorder = Recorder::new(&device.0);
         steps(&mut recorder)?;
@@ -69,9 +71,14 @@ impl Graph {
     /// It counts as using all that its steps might, whichever of them run. Replays of one graph run one
     /// after another, even on different streams.
     ///
+    /// If another thread is copying between one of its arrays and a Rust slice, and the two conflict, this
+    /// waits for that copy.
+    ///
     /// # Errors
-    /// [`ErrorKind::Locked`] if a host view of its arrays is in the way, or another thread's copy
-    /// between one and a Rust slice. [`ErrorKind::InvalidInput`] if it needs [`spawn`](Self::spawn).
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of its arrays is in the way,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one of them, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it needs [`spawn`](Self::spawn).
+    #[doc(alias("cudaGraphLaunch", "cuGraphLaunch"))]
     pub fn replay(&self, stream: &Stream) -> Result<()> {
         if !self.live_arrays.is_empty() {
             let problem = "it has a live array, so it may wait for the host; start it with `spawn`";
@@ -87,8 +94,9 @@ impl Graph {
     /// steers a loop should ask `cancelled()`.
     ///
     /// # Errors
-    /// [`ErrorKind::Locked`] as for [`replay`](Self::replay), or [`ErrorKind::Busy`] if it is running
-    /// already, or a spawned kernel has one of its arrays.
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of its arrays is in the way,
+    /// [`Busy`](crate::ErrorKind::Busy) if it is running already or a spawned kernel has one of its arrays,
+    /// or [`NoSpareStream`](crate::ErrorKind::NoSpareStream).
     pub fn spawn(&self) -> Result<Running> {
         let name = self.waiter.as_deref().unwrap_or("a graph");
         // SAFETY: those are the buffers of all its live arrays.

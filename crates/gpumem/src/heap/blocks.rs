@@ -34,12 +34,15 @@ type Block = [u64; 3];
 /// ```
 ///
 /// # Errors
-/// [`InvalidInput`](ErrorKind::InvalidInput) if the pointer is null and `len` is not 0,
-/// [`LengthMismatch`](ErrorKind::LengthMismatch) unless there is exactly one pointer, and those of
-/// [allocating](crate::Array::unfilled).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the pointer is null and `len` is not 0,
+/// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless there is exactly one pointer, and
+/// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 ///
 /// # Safety
-/// See [the module](super#safety).
+/// Each pointer that the call follows is null, or leads to as many live, aligned elements as the call takes.
+/// Every kernel that writes or frees those elements also writes an array given here, or is earlier on
+/// `stream`, or has ended. After an error, synchronize the stream before the elements are changed or freed.
 pub unsafe fn export_block<T: Element>(
     stream: &Stream,
     pointer: &Slice<HeapPtr<T>>,
@@ -68,12 +71,15 @@ pub unsafe fn export_block<T: Element>(
 /// A null pointer gives a null run, whatever its length. A block that is named twice is copied twice.
 ///
 /// # Errors
-/// [`LengthMismatch`](ErrorKind::LengthMismatch) if the tables differ in length,
-/// [`InvalidInput`](ErrorKind::InvalidInput) for a negative length, and those of
-/// [allocating](crate::Array::unfilled).
+/// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the tables differ in length,
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a negative length, and
+/// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 ///
 /// # Safety
-/// See [the module](super#safety).
+/// Each pointer that the call follows is null, or leads to as many live, aligned elements as the call takes.
+/// Every kernel that writes or frees those elements also writes an array given here, or is earlier on
+/// `stream`, or has ended. After an error, synchronize the stream before the elements are changed or freed.
 pub unsafe fn export_blocks<T: Element, Len: Element + TryInto<usize>>(
     stream: &Stream,
     pointers: &Slice<HeapPtr<T>>,

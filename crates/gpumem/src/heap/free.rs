@@ -13,11 +13,15 @@ use crate::kernel::In;
 /// Frees each block that the table names, once however often it is named, and nulls the table.
 ///
 /// # Errors
-/// Those of [allocating](crate::Array::unfilled).
+/// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if there is
+/// no room for the table of visited blocks.
 ///
 /// # Safety
-/// See [the module](super#safety). Also, each pointer is as `malloc` gave it, or `new` for a type with no
-/// destructor, and no kernel is using its block or will again.
+/// Each pointer that the call follows is null, or leads to as many live, aligned elements as the call takes.
+/// Every kernel that writes or frees those elements also writes an array given here, or is earlier on
+/// `stream`, or has ended. After an error, synchronize the stream before the elements are changed or freed.
+/// Each pointer is as `malloc` gave it, or `new` for a type with no destructor, and no kernel is using its
+/// block or will again.
 pub unsafe fn free_blocks<T: Element>(stream: &Stream, pointers: &mut Slice<HeapPtr<T>>) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { free(stream, pointers, &[]) }.doing("freeing blocks")
@@ -26,10 +30,16 @@ pub unsafe fn free_blocks<T: Element>(stream: &Stream, pointers: &mut Slice<Heap
 /// Frees each node that [`export_linked`](super::export_linked) would copy, once, and nulls the roots.
 ///
 /// # Errors
-/// As for that and for [`free_blocks`].
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `pointers` picks anything but the node's own fields,
+/// and [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if there
+/// is no room for the table of visited blocks.
 ///
 /// # Safety
-/// As for [`free_blocks`], for every node.
+/// Each pointer that the call follows is null, or leads to as many live, aligned elements as the call takes.
+/// Every kernel that writes or frees those elements also writes an array given here, or is earlier on
+/// `stream`, or has ended. After an error, synchronize the stream before the elements are changed or freed.
+/// Each pointer is as `malloc` gave it, or `new` for a type with no destructor, and no kernel is using its
+/// block or will again.
 pub unsafe fn free_linked<T: Element, const N: usize>(
     stream: &Stream,
     roots: &mut Slice<HeapPtr<T>>,
@@ -42,7 +52,8 @@ pub unsafe fn free_linked<T: Element, const N: usize>(
 }
 
 /// # Safety
-/// As for [`free_linked`].
+/// Every root, and every field in `fields` of a node, is null or leads to a live block from `malloc`, which
+/// no kernel will use again.
 unsafe fn free<T: Element>(stream: &Stream, roots: &mut Slice<HeapPtr<T>>, fields: &[u64]) -> Result<()> {
     // If the kernel cannot be loaded now, nothing must change.
     gpumem_core::Module::for_heap(stream.0.device(), "free_nodes")?;

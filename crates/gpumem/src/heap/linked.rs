@@ -22,10 +22,13 @@ type GatherNodes = (In<u64>, In<u64>, In<Entry>, In<u64>, u64, u64, InOut<u64>);
 ///
 /// # Errors
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `pointers` picks anything but the node's own fields,
-/// and those of [allocating](crate::Array::unfilled).
+/// and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 ///
 /// # Safety
-/// See [the module](super#safety).
+/// Each pointer that the call follows is null, or leads to as many live, aligned elements as the call takes.
+/// Every kernel that writes or frees those elements also writes an array given here, or is earlier on
+/// `stream`, or has ended. After an error, synchronize the stream before the elements are changed or freed.
 pub unsafe fn export_linked<T: Element, const N: usize>(
     stream: &Stream,
     roots: &Slice<HeapPtr<T>>,

@@ -52,7 +52,7 @@ impl Found {
     }
 
     /// # Safety
-    /// As for [`Self::search`].
+    /// Every root, and every pointer field of a node, is null or leads to a node.
     unsafe fn has_room_for(&mut self, stream: &Stream, roots: &Slice<u64>) -> Result<bool> {
         let Self { fields, table, addresses, count } = self;
         let (mut counts, room) = (DeviceArray::zeros(stream, 2)?, addresses.len());

@@ -17,8 +17,9 @@ impl Device {
     /// Otherwise `owner` is kept until the device is [closed](Self::close).
     ///
     /// # Errors
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if there is no current context, and those of
-    /// [`open`](Self::open).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `context` is null and no context is current,
+    /// [`NoDriver`](crate::ErrorKind::NoDriver) without a usable driver, or
+    /// [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability 7.0.
     ///
     /// # Safety
     /// The context is alive until the device has been closed and the first `owner` has been dropped.
@@ -28,7 +29,7 @@ impl Device {
     }
 
     /// # Safety
-    /// As for [`Self::adopt`].
+    /// The context is alive until the device has been closed and the first `owner` has been dropped.
     pub(crate) unsafe fn adopt_through(
         driver: Result<&Driver>,
         context: *mut c_void,
@@ -61,9 +62,9 @@ impl Stream {
     /// others' work too.
     ///
     /// # Errors
-    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if it belongs to another context, and
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for the per-thread default stream. Every use of it
-    /// fails so while it is being captured.
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream belongs to another context, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for the per-thread default stream. While the stream
+    /// is being captured, queuing work on it or waiting for it fails with `InvalidInput`.
     ///
     /// # Safety
     /// The stream is alive until `owner` is dropped, and no other thread begins to capture it during a
@@ -83,6 +84,9 @@ impl Stream {
     ///
     /// gpumem learns of what you queue there only through a [loan](crate::Slice::lend). It reuses the
     /// handle for a later stream, so put back any attribute that you change.
+    ///
+    /// If you capture the stream through this handle, an array whose last use is on the stream may be
+    /// [`Locked`](crate::ErrorKind::Locked) until the capture ends.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().0
     }

@@ -10,6 +10,9 @@ use crate::device::Stream;
 /// A pointer for calls on one stream to read through, from [`Slice::lend`].
 ///
 /// When it is dropped, all that is on the stream by then counts as reading the elements.
+///
+/// The loan may end while its stream is being captured. The elements are then
+/// [`Locked`](crate::ErrorKind::Locked) only until that capture ends.
 #[derive(Debug)]
 #[must_use]
 pub struct Loan<'a, T> {
@@ -18,7 +21,12 @@ pub struct Loan<'a, T> {
     elements: PhantomData<&'a [T]>,
 }
 
-/// The same for calls that may write, from [`Slice::lend_mut`].
+/// A pointer for calls on one stream to read and write through, from [`Slice::lend_mut`].
+///
+/// When it is dropped, all that is on the stream by then counts as writing the elements.
+///
+/// The loan may end while its stream is being captured. The elements are then
+/// [`Locked`](crate::ErrorKind::Locked) only until that capture ends.
 #[derive(Debug)]
 #[must_use]
 pub struct LoanMut<'a, T> {
@@ -46,7 +54,10 @@ impl<T: Element> Slice<T> {
     /// ```
     ///
     /// # Errors
-    /// Only [the general ones](crate#errors).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the stream is an adopted one that is being
+    /// captured, [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
     pub fn lend(&self, stream: &Stream) -> Result<Loan<'_, T>> {
         Ok(Loan {
             loan: self.begin_loan(stream, Mode::Read)?,
@@ -58,7 +69,10 @@ impl<T: Element> Slice<T> {
     /// Like [`lend`](Self::lend), for calls that may write.
     ///
     /// # Errors
-    /// The same.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the stream is an adopted one that is being
+    /// captured, [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
     pub fn lend_mut(&mut self, stream: &Stream) -> Result<LoanMut<'_, T>> {
         Ok(LoanMut {
             loan: self.begin_loan(stream, Mode::Write)?,
@@ -90,7 +104,8 @@ macro_rules! loans {
             /// Like dropping it, but reports a failure.
             ///
             /// # Errors
-            /// If the driver fails. The elements then stay locked and alive for ever, as if it were forgotten.
+            /// [`Driver`](crate::ErrorKind::Driver) or [`Fault`](crate::ErrorKind::Fault) if the end cannot
+            /// be recorded. The elements then stay locked and alive for ever, as if the loan were forgotten.
             pub fn end(self) -> Result<()> {
                 self.loan.end().doing("ending a loan")
             }

@@ -25,10 +25,10 @@ impl<T: Element> HostView<'_, T> {
 }
 
 impl<T: Element> HostViewMut<'_, T> {
-    /// Like [`HostView::as_ndarray`], to change.
+    /// The elements in this shape, row by row, to change. It needs the `ndarray` feature.
     ///
     /// # Errors
-    /// The same.
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the shape has exactly as many elements.
     pub fn as_ndarray_mut<S: IntoDimension>(&mut self, shape: S) -> Result<ArrayViewMut<'_, T, S::Dim>> {
         shaped(self.len(), shape, |shape| ArrayViewMut::from_shape(shape, self))
     }

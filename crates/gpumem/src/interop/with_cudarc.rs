@@ -48,7 +48,9 @@ use crate::live::Frame;
 /// The device for a context. One that is not primary is kept alive until the device is closed.
 ///
 /// # Errors
-/// As for [`Device::open`].
+/// [`NoDriver`](crate::ErrorKind::NoDriver) without a usable driver, [`NoDevice`](crate::ErrorKind::NoDevice)
+/// if it has no such card, or [`OldDevice`](crate::ErrorKind::OldDevice) for a card before compute capability
+/// 7.0.
 pub fn device(context: &Arc<CudaContext>) -> Result<Device> {
     if context.is_primary() {
         return Device::open(context.ordinal());
@@ -60,7 +62,9 @@ pub fn device(context: &Arc<CudaContext>) -> Result<Device> {
 /// A stream that queues its work on cudarc's, and keeps that alive.
 ///
 /// # Errors
-/// As for [`Stream::adopt`].
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) for the per-thread default stream, and
+/// [`NoDriver`](crate::ErrorKind::NoDriver) or [`OldDevice`](crate::ErrorKind::OldDevice) if gpumem cannot
+/// open the card.
 pub fn stream(stream: &Arc<CudaStream>) -> Result<Stream> {
     // SAFETY: the owner keeps it alive.
     unsafe { Stream::adopt(&device(stream.context())?, stream.cu_stream().cast(), stream.clone()) }
@@ -83,7 +87,9 @@ struct Owned<T>(CudaSlice<T>);
 /// Makes a slice an array. It is freed after the array's last use.
 ///
 /// # Errors
-/// Only [the general ones](crate#errors).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if cudarc has stored an error that its `check_err` has
+/// not taken, or if the slice's stream is the per-thread default one or is being captured. The error hands
+/// the slice back.
 pub fn into_array<T: Element>(mut slice: CudaSlice<T>) -> Result<DeviceArray<T>, Rejected<CudaSlice<T>>> {
     let (own, len) = (slice.stream().clone(), slice.len());
     let address = slice.device_ptr_mut(&own).0;
@@ -99,7 +105,8 @@ pub fn into_array<T: Element>(mut slice: CudaSlice<T>) -> Result<DeviceArray<T>,
 /// Gives back the slice of [`into_array`], without waiting.
 ///
 /// # Errors
-/// As for [`into_owner`](crate::Array::into_owner).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the array is from `into_array`, or while a graph
+/// or a lease has it. The error hands the array back.
 pub fn into_slice<T: Element>(array: DeviceArray<T>) -> Result<CudaSlice<T>, Rejected<DeviceArray<T>>> {
     let Owned(mut slice) = array.into_owner::<Owned<T>>()?;
     // Its stream follows our work, and this makes cudarc's other streams follow that one.
@@ -114,7 +121,9 @@ pub fn into_slice<T: Element>(array: DeviceArray<T>) -> Result<CudaSlice<T>, Rej
 /// graph that it records cannot be replayed afterwards.
 ///
 /// # Errors
-/// Those of `use_it`.
+/// Any error that `use_it` returns. [`InvalidInput`](crate::ErrorKind::InvalidInput) if cudarc has stored an
+/// error that its `check_err` has not taken, or if the view's stream is the per-thread default one or is
+/// being captured.
 pub fn with_view<T: Element, R>(
     view: &CudaView<'_, T>,
     use_it: impl FnOnce(&Slice<T>) -> Result<R>,
@@ -128,7 +137,9 @@ pub fn with_view<T: Element, R>(
 /// Like [`with_view`], and `use_it` may write.
 ///
 /// # Errors
-/// The same.
+/// Any error that `use_it` returns. [`InvalidInput`](crate::ErrorKind::InvalidInput) if cudarc has stored an
+/// error that its `check_err` has not taken, or if the view's stream is the per-thread default one or is
+/// being captured.
 pub fn with_view_mut<T: Element, R>(
     view: &mut CudaViewMut<'_, T>,
     use_it: impl FnOnce(&mut Slice<T>) -> Result<R>,
@@ -173,7 +184,10 @@ pub struct Lent<L> {
 /// Lends elements to calls that read them, such as the inputs of a cuBLAS product.
 ///
 /// # Errors
-/// As for [`Slice::lend`].
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the stream is the per-thread default one or is being
+/// captured, [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+/// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way, or
+/// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
 pub fn lend<'a, T: Element>(elements: &'a Slice<T>, to: &Arc<CudaStream>) -> Result<Lent<Loan<'a, T>>> {
     Ok(Lent { loan: elements.lend(&stream(to)?)?, len: elements.len(), stream: to.clone() })
 }
@@ -181,7 +195,10 @@ pub fn lend<'a, T: Element>(elements: &'a Slice<T>, to: &Arc<CudaStream>) -> Res
 /// Lends elements to calls that may write them.
 ///
 /// # Errors
-/// The same.
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the stream is the per-thread default one or is being
+/// captured, [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+/// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way, or
+/// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
 pub fn lend_mut<'a, T: Element>(
     elements: &'a mut Slice<T>,
     to: &Arc<CudaStream>,

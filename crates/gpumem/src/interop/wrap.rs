@@ -45,7 +45,8 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     /// # Safety
-    /// As for [`Buffer::wrap`].
+    /// For as long as the array may be used, the memory is alive and is used only through the array, apart
+    /// from the work that is now on `stream`.
     pub(crate) unsafe fn ownerless(stream: &Stream, address: u64, len: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
         let buffer =

@@ -36,13 +36,14 @@ pub struct Kernel<S> {
 
 /// A kernel that takes bare pointers, from [`Module::raw_kernel`](crate::Module::raw_kernel).
 ///
-/// Its launches are `unsafe`, but ordered and checked against its parameters all the same.
+/// Its launches are `unsafe`, but they are still ordered, and checked against its parameters.
 #[derive(Debug, Clone)]
 pub struct RawKernel(pub(crate) Function);
 
 impl<S: Signature> Kernel<S> {
     /// # Safety
-    /// As for [`Module::kernel`](crate::Module::kernel).
+    /// The kernel has the signature `S`, and keeps the terms of [`Module::kernel`](crate::Module::kernel) in
+    /// every launch that the handle admits.
     pub(super) unsafe fn new(function: Function) -> Result<Self> {
         function.check_parameters(S::SIZES).map(|()| Self { function, signature: PhantomData })
     }
@@ -51,9 +52,16 @@ impl<S: Signature> Kernel<S> {
     ///
     /// `shape` is a number of elements, `[x, y]`, `[x, y, z]` or a [`Shape`].
     ///
+    /// If another thread is copying between an argument and a Rust slice, and the two conflict, this waits
+    /// for that copy.
+    ///
     /// # Errors
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`InvalidInput`](crate::ErrorKind::InvalidInput)
-    /// if it would write a [constant](crate::Module::constant). A fault in the kernel comes from a later call.
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card or the handle does not admit the shape,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of an argument is in the way,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it would write a
+    /// [constant](crate::Module::constant). A fault in the kernel comes from a later call.
+    #[doc(alias("cudaLaunchKernel", "cuLaunchKernel"))]
     #[inline]
     pub fn launch(&self, stream: &Stream, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<()> {
         const { assert!(!S::IS_LIVE, "a kernel with a live parameter is started with `spawn`") };
@@ -69,8 +77,10 @@ impl<S: Signature> Kernel<S> {
     /// [cancelled](Running::cancel) or [joined](Running::join).
     ///
     /// # Errors
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape), or [`Busy`](crate::ErrorKind::Busy) if another
-    /// such kernel has one of its arguments.
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card or the handle does not admit the shape,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of an argument is in the way,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one, or
+    /// [`NoSpareStream`](crate::ErrorKind::NoSpareStream).
     pub fn spawn(&self, shape: impl Into<Shape>, arguments: impl Args<S>) -> Result<Running> {
         self.spawn_as(Residency::Optional, shape.into(), arguments)
     }
@@ -102,6 +112,7 @@ impl<S: Signature> Kernel<S> {
     ///
     /// # Errors
     /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if it is too much, or another is fixed already.
+    #[doc(alias("cudaFuncSetAttribute", "cuFuncSetAttribute"))]
     pub fn fix_shared_bytes(mut self, bytes: usize) -> Result<Self> {
         self.function.fix(None, Some(bytes)).doing("fixing a kernel's shared memory").map(|()| self)
     }
@@ -110,14 +121,20 @@ impl<S: Signature> Kernel<S> {
 impl RawKernel {
     /// Queues the kernel behind all that conflicts with its arguments, and returns at once.
     ///
+    /// If another thread is copying between an argument and a Rust slice, and the two conflict, this waits
+    /// for that copy.
+    ///
     /// # Errors
-    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the
-    /// size of one is wrong, and [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the size of
+    /// one is wrong, [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card does not admit the shape,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of an argument is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one.
     ///
     /// # Safety
     /// With these arguments and this shape, the kernel stays inside the arrays, writes only those
     /// passed by `&mut`, and keeps no pointer to them. Any other memory that it touches is yours to
     /// order and to keep alive.
+    #[doc(alias("cudaLaunchKernel", "cuLaunchKernel"))]
     #[inline]
     pub unsafe fn launch(
         &self,
@@ -132,10 +149,16 @@ impl RawKernel {
     /// Like [`Kernel::spawn`], for a kernel that waits for a [`poke`](crate::Slice::poke).
     ///
     /// # Errors
-    /// As for [`launch`](Self::launch), and [`Busy`](crate::ErrorKind::Busy).
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the size of
+    /// one is wrong, [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card does not admit the shape,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of an argument is in the way,
+    /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one, or
+    /// [`NoSpareStream`](crate::ErrorKind::NoSpareStream).
     ///
     /// # Safety
-    /// As for [`launch`](Self::launch).
+    /// With these arguments and this shape, the kernel stays inside the arrays, writes only those passed by
+    /// `&mut`, and keeps no pointer to them. Any other memory that it touches is yours to order and to keep
+    /// alive.
     pub unsafe fn spawn(&self, shape: impl Into<Shape>, arguments: impl RawArgs) -> Result<Running> {
         let shape = shape.into();
         Running::start(&[], |shared| {
@@ -148,7 +171,8 @@ impl RawKernel {
 }
 
 /// # Safety
-/// As for [`RawKernel::launch`].
+/// With this shape, the kernel stays inside `arguments`, writes none that is for reading, and keeps no
+/// pointer to them.
 #[inline]
 unsafe fn launch(function: &Function, stream: &Stream, shape: Shape, arguments: Arguments) -> Result<()> {
     // SAFETY: the caller's promise.

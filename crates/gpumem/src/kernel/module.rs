@@ -19,8 +19,11 @@ impl Device {
     /// Loads PTX.
     ///
     /// # Errors
-    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the driver's log, or
-    /// [`PtxTooNew`](crate::ErrorKind::PtxTooNew).
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the driver's log,
+    /// [`PtxTooNew`](crate::ErrorKind::PtxTooNew) if the driver is older than the PTX, `HeaderTooNew` if it
+    /// was compiled with a later `gpumem.cuh` than this library's, or [`Busy`](crate::ErrorKind::Busy) beside
+    /// a spawned kernel.
+    #[doc(alias("cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx", "cudaLibraryLoadData"))]
     pub fn load(&self, ptx: &str) -> Result<Module> {
         gpumem_core::Module::from_ptx(&self.0, ptx).map(Module).doing("loading PTX")
     }
@@ -28,21 +31,27 @@ impl Device {
     /// Loads a cubin or a fatbin.
     ///
     /// # Errors
-    /// [`InvalidCode`](crate::ErrorKind::InvalidCode), or [`OldDriver`](crate::ErrorKind::OldDriver)
-    /// before CUDA 12.4, whose drivers cannot list a binary's kernels and parameters.
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) if the driver rejects the image, `HeaderTooNew` if it
+    /// was compiled with a later `gpumem.cuh` than this library's, [`Busy`](crate::ErrorKind::Busy) beside a
+    /// spawned kernel, or [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.4, whose drivers cannot
+    /// list a binary's kernels and parameters.
     ///
     /// # Safety
     /// The image is whole, as a compiler wrote it. The driver trusts the sizes and offsets in it.
+    #[doc(alias("cuModuleLoadFatBinary"))]
     pub unsafe fn load_binary(&self, image: &[u8]) -> Result<Module> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller promises that the image is whole.
         unsafe { gpumem_core::Module::from_binary(&self.0, image) }.map(Module).doing("loading a binary")
     }
 
     /// Compiles CUDA C++ for this card with NVRTC, and loads it. It may include `<gpumem.cuh>`.
     ///
     /// # Errors
-    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the compiler's log, or
-    /// [`NoCompiler`](crate::ErrorKind::NoCompiler).
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the compiler's log,
+    /// [`NoCompiler`](crate::ErrorKind::NoCompiler) if NVRTC cannot be loaded, `HeaderTooNew` if the source
+    /// brings a later `gpumem.cuh` than this library's, or [`Busy`](crate::ErrorKind::Busy) beside a spawned
+    /// kernel.
+    #[doc(alias("nvrtcCompileProgram"))]
     pub fn compile(&self, source: &str) -> Result<Module> {
         self.compile_with(source, &[])
     }
@@ -50,7 +59,10 @@ impl Device {
     /// Like [`compile`](Self::compile), with NVRTC options such as `-DTILE=32` or `--fmad=false`.
     ///
     /// # Errors
-    /// The same.
+    /// [`InvalidCode`](crate::ErrorKind::InvalidCode) with the compiler's log,
+    /// [`NoCompiler`](crate::ErrorKind::NoCompiler) if NVRTC cannot be loaded, `HeaderTooNew` if the source
+    /// brings a later `gpumem.cuh` than this library's, or [`Busy`](crate::ErrorKind::Busy) beside a spawned
+    /// kernel.
     pub fn compile_with(&self, source: &str, options: &[&str]) -> Result<Module> {
         gpumem_core::Module::from_source(&self.0, source, options).map(Module).doing("compiling CUDA source")
     }
@@ -82,15 +94,17 @@ impl Module {
     /// - It stays inside its arguments and its module's variables. Indexing with `[]` sees to the first.
     /// - It does so beside the module's other launches, which may run at the same time. Only a
     ///   [bound](Self::global) variable orders them.
+    #[doc(alias("cuModuleGetFunction"))]
     pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller vouches for the kernel and its signature.
         self.0.function(name).and_then(|function| unsafe { Kernel::new(function) }).doing("finding a kernel")
     }
 
     /// Finds a kernel that takes bare pointers.
     ///
     /// # Errors
-    /// [`NoSuchKernel`](crate::ErrorKind::NoSuchKernel).
+    /// [`NoSuchKernel`](crate::ErrorKind::NoSuchKernel) if the module has no kernel of that name.
+    #[doc(alias("cuModuleGetFunction"))]
     pub fn raw_kernel(&self, name: &str) -> Result<RawKernel> {
         self.0.function(name).map(RawKernel).doing("finding a kernel")
     }
@@ -101,14 +115,15 @@ impl Module {
     /// each other. The first binding of a name waits for the card.
     ///
     /// # Errors
-    /// [`NoSuchGlobal`](crate::ErrorKind::NoSuchGlobal), [`Misaligned`](crate::ErrorKind::Misaligned),
-    /// or [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive, or a
-    /// graph has it.
+    /// [`NoSuchGlobal`](crate::ErrorKind::NoSuchGlobal) if the module has no such variable,
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) unless it is whole, aligned elements, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive or a graph has it.
     ///
     /// # Safety
     /// The module's kernels keep their promises whatever is stored in the variable, no other
     /// module's kernels use it, and no other thread is launching from this module during the call,
     /// even by replaying a graph.
+    #[doc(alias("cuModuleGetGlobal", "cudaGetSymbolAddress", "cudaMemcpyToSymbol", "cudaMemcpyFromSymbol"))]
     pub unsafe fn global<T: Element>(&self, name: &str) -> Result<DeviceArray<T>> {
         // SAFETY: no mode is stronger, and the caller promises the rest.
         unsafe { self.bind(name, Mode::Write) }
@@ -119,12 +134,17 @@ impl Module {
     /// Copies, fills and host views can change the array, but a launch refuses to take it by `&mut`.
     ///
     /// # Errors
-    /// As for [`global`](Self::global).
+    /// [`NoSuchGlobal`](crate::ErrorKind::NoSuchGlobal) if the module has no such variable,
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) unless it is whole, aligned elements, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) while an earlier binding is alive or a graph has it.
     ///
     /// # Safety
-    /// As for [`global`](Self::global), and no kernel writes the variable.
+    /// No kernel writes the variable. The module's kernels keep their promises whatever is stored in it, no
+    /// other module's kernels use it, and no other thread is launching from this module during the call, even
+    /// by replaying a graph.
+    #[doc(alias("cuModuleGetGlobal", "cudaGetSymbolAddress", "cudaMemcpyToSymbol", "cudaMemcpyFromSymbol"))]
     pub unsafe fn constant<T: Element>(&self, name: &str) -> Result<DeviceArray<T>> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller promises that no kernel writes the variable, and vouches for the rest.
         unsafe { self.bind(name, Mode::Read) }
     }
 

@@ -55,7 +55,7 @@ impl Running {
     /// Like [`join`](Self::join), as a future.
     ///
     /// # Errors
-    /// The same.
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub async fn join_async(self) -> Result<()> {
         self.launch.wait_async().await.doing("joining a kernel")
     }
@@ -63,7 +63,8 @@ impl Running {
     /// Like [`join`](Self::join), but waits for at most `timeout`, and keeps the handle.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, or [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted.
     pub fn join_timeout(&self, timeout: Duration) -> Result<()> {
         self.launch.wait(Deadline::at_most(timeout)).doing("waiting for a kernel")
     }

@@ -90,7 +90,8 @@ impl<T: LiveValue> LiveArray<T> {
     /// Allocates zeros.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
         let control = ControlBlock::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
         let end = KernelEnd::new(&control);
@@ -106,7 +107,8 @@ impl<T: LiveValue> LiveArray<T> {
     /// Allocates a copy of `values`.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn from_slice(stream: &Stream, values: &[T]) -> Result<Self> {
         let array = Self::zeros(stream, values.len())?;
         values.iter().enumerate().try_for_each(|(index, &value)| array.store(index, value)).map(|()| array)
@@ -132,7 +134,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// Reads an element, with no driver call. So it learns of a fault only after a wait has seen it.
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfRange`].
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length.
     pub fn load(&self, index: usize) -> Result<T> {
         // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { T::load(place) })
@@ -141,7 +143,7 @@ impl<T: LiveValue> LiveArray<T> {
     /// Writes an element, with no driver call.
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfRange`].
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length.
     pub fn store(&self, index: usize, value: T) -> Result<()> {
         // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { value.store(place) })
@@ -150,9 +152,10 @@ impl<T: LiveValue> LiveArray<T> {
     /// Waits until an element meets a condition, and gives that value. Brief values can be missed.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if its latest launch ends first, or [`ErrorKind::KernelGaveUp`] if that
-    /// was at its deadline. [`ErrorKind::Fault`], or
-    /// [`ErrorKind::OutOfRange`].
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the array's latest launch ends first,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if that launch gave up a wait at its deadline,
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_until(&self, index: usize, condition: impl FnMut(T) -> bool) -> Result<T> {
         self.wait_within(index, condition, Deadline::Forever)
     }
@@ -160,7 +163,11 @@ impl<T: LiveValue> LiveArray<T> {
     /// Like [`wait_until`](Self::wait_until), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the array's latest launch ends first,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if that launch gave up a wait at its deadline,
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_until_timeout(
         &self,
         index: usize,

@@ -31,8 +31,9 @@ use crate::kernel::{KernelEnd, one_launch_param};
 /// ```
 ///
 /// # Errors
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one element, and those
-/// of [allocating](crate::Array::unfilled).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one
+/// element, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn finished_ranges<T: Element>(
     stream: &Stream,
     len: usize,
@@ -60,6 +61,9 @@ one_launch_param!(Output<T>, 8 words);
 
 /// The host's end of [`finished_ranges`]. It gets each chunk once, in the order in which the chunks are
 /// finished.
+///
+/// The chunks are in pinned memory, so pass them to cudarc's copies through `with_cudarc::synced`, or cudarc
+/// does not wait for the copy.
 #[derive(Debug)]
 pub struct FinishedRanges<T: Element> {
     chunks: Receiver<u64>,
@@ -80,7 +84,8 @@ impl<T: Element> FinishedRanges<T> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too, if no chunk is finished yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if no chunk is finished yet, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_recv(&mut self) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Deadline::Poll)
     }
@@ -88,7 +93,8 @@ impl<T: Element> FinishedRanges<T> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, or [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Deadline::at_most(timeout))
     }

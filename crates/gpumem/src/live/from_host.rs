@@ -20,7 +20,9 @@ const ANNOUNCE_EVERY: usize = 1024;
 /// [`channel_to_host`](super::channel_to_host) has an example of both.
 ///
 /// # Errors
-/// As for [`channel_to_host`](super::channel_to_host).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30 and a record has a
+/// size, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn channel_to_device<T: Element>(stream: &Stream, capacity: usize) -> Result<(Sender<T>, FromHost<T>)> {
     let (ring, end) = Ring::new(stream, capacity, true).doing("making a channel")?;
     Ok((Sender { next: ring.first_position(), ring }, FromHost { end, record: PhantomData }))
@@ -57,8 +59,9 @@ impl<T: Element> Sender<T> {
     /// Waits for room and sends a record.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelGaveUp`] once a `recv` has passed its deadline, [`ErrorKind::KernelEnded`]
-    /// if it is full and nobody is left to receive, or [`ErrorKind::Fault`].
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn send(&mut self, record: T) -> Result<()> {
         self.send_within(&[record], Deadline::Forever)
     }
@@ -66,7 +69,10 @@ impl<T: Element> Sender<T> {
     /// Like [`send`](Self::send), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::NotReady`] too, if it is full.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if the channel is full,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_send(&mut self, record: T) -> Result<()> {
         self.send_within(&[record], Deadline::Poll)
     }
@@ -74,7 +80,10 @@ impl<T: Element> Sender<T> {
     /// Like [`send`](Self::send), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn send_timeout(&mut self, record: T, timeout: Duration) -> Result<()> {
         self.send_within(&[record], Deadline::at_most(timeout))
     }
@@ -82,7 +91,9 @@ impl<T: Element> Sender<T> {
     /// Sends every record, waiting for room as needed.
     ///
     /// # Errors
-    /// As for [`send`](Self::send). Some may have been sent by then.
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted. Some records may have been sent by then.
     pub fn send_all(&mut self, records: &[T]) -> Result<()> {
         self.send_within(records, Deadline::Forever)
     }
@@ -90,7 +101,9 @@ impl<T: Element> Sender<T> {
     /// Closes the channel, and waits until the kernel has taken every record.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if it left some, and those of [`send`](Self::send).
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has ended and left some records,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `recv` in the kernel passed its deadline, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn close(self) -> Result<()> {
         self.ring.control.close();
         let last_lap = (1..=self.ring.capacity()).rev().map(|back| self.next.wrapping_sub(back));

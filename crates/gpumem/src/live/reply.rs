@@ -136,9 +136,8 @@ impl<T: Element> Reply<T> {
     /// Waits for the value.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if the kernel has ended without replying or the [`ReplyTo`] was dropped
-    /// unlaunched, and
-    /// [`ErrorKind::Fault`] if a kernel faulted.
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has ended without replying or the
+    /// [`ReplyTo`] was dropped unlaunched, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn wait(&self) -> Result<T> {
         self.wait_within(Deadline::Forever)
@@ -147,7 +146,9 @@ impl<T: Element> Reply<T> {
     /// Like [`wait`](Self::wait), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::NotReady`] too, if the value is not there yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if the value is not there yet,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has ended without replying or the
+    /// [`ReplyTo`] was dropped unlaunched, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_wait(&self) -> Result<T> {
         self.wait_within(Deadline::Poll)
     }
@@ -155,7 +156,9 @@ impl<T: Element> Reply<T> {
     /// Like [`wait`](Self::wait), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has ended without replying or the
+    /// [`ReplyTo`] was dropped unlaunched, or [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<T> {
         self.wait_within(Deadline::at_most(timeout))
     }
@@ -176,7 +179,9 @@ impl<T: Element> Reply<T> {
     /// Like [`wait_any`](Self::wait_any), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if there are no replies, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_any_timeout<'a>(
         replies: impl IntoIterator<Item = &'a Self, IntoIter: Clone>,
         timeout: Duration,
@@ -252,7 +257,11 @@ impl<T: Element> Slice<T> {
     /// ```
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfRange`], or [`ErrorKind::InvalidInput`] unless they have from 1 to 256 bytes.
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless the `N` elements lie within the array,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless they have from 1 to 256 bytes,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if the stream is of another device,
+    /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the elements is in the way,
+    /// or [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the elements.
     pub fn fetch<const N: usize>(&self, stream: &Stream, first: usize) -> Result<Reply<[T; N]>> {
         let fetch = || {
             let elements = self.try_slice(first..first.saturating_add(N))?;

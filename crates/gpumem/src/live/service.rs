@@ -61,8 +61,12 @@ impl<Q: Element, A: Element> Service<Q, A> {
     ///
     /// # Errors
     /// [`NotResident`](crate::ErrorKind::NotResident) unless the whole grid is sure to fit beside the
-    /// services and other spawned kernels that are running, [`Watchdog`](crate::ErrorKind::Watchdog), and
-    /// those of [`Kernel::spawn`].
+    /// services and other spawned kernels that are running, [`Watchdog`](crate::ErrorKind::Watchdog) on a
+    /// card whose display would kill the kernel, [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card
+    /// or the handle does not admit the shape, [`InvalidInput`](crate::ErrorKind::InvalidInput) without a
+    /// worker or for messages of no size, [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a
+    /// lease of an argument is in the way, [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has one, or
+    /// [`NoSpareStream`](crate::ErrorKind::NoSpareStream).
     pub fn start<S: Signature, List: Args<S>>(
         kernel: &Kernel<S>,
         workers: Shape,
@@ -93,7 +97,9 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Sends a request and waits for its response. Others in flight are kept for [`recv`](Self::recv).
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn call(&mut self, request: Q) -> Result<A> {
         let own = self.send(request)?;
@@ -109,7 +115,9 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// only if every worker is busy.
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn send(&mut self, request: Q) -> Result<u64> {
         loop {
@@ -126,7 +134,7 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// # Errors
     /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
     /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
-    /// [`Fault`](crate::ErrorKind::Fault).
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     #[inline]
     pub fn recv(&mut self) -> Result<Option<(u64, A)>> {
         self.recv_within(Deadline::Forever)
@@ -135,7 +143,10 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no response yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if there is no response yet,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_recv(&mut self) -> Result<Option<(u64, A)>> {
         self.recv_within(Deadline::Poll)
     }
@@ -143,7 +154,10 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(u64, A)>> {
         self.recv_within(Deadline::at_most(timeout))
     }
@@ -151,7 +165,9 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Like [`recv`](Self::recv), as a future. Dropping that loses no response.
     ///
     /// # Errors
-    /// The same.
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub async fn recv_async(&mut self) -> Result<Option<(u64, A)>> {
         let mut alarm = None;
         poll_fn(|task| pending_if_not_ready(self.try_recv(), &mut alarm, || self.workers.alarm(task.waker())))
@@ -161,7 +177,9 @@ impl<Q: Element, A: Element> Service<Q, A> {
     /// Lets the workers finish the requests that they have, stops them, and waits for the kernel to end.
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once the idle limit has passed,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has returned, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn shutdown(mut self) -> Result<()> {
         while self.recv()?.is_some() {}
         self.running.cancel();

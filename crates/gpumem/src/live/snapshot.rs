@@ -47,7 +47,8 @@ const RING_CAPACITY: usize = 256;
 /// ```
 ///
 /// # Errors
-/// Those of [allocating](crate::Array::unfilled).
+/// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn snapshots<T: Element>(stream: &Stream, len: usize) -> Result<(Publisher<T>, Snapshots<T>)> {
     let (to_host, announcements) = channel_to_host(stream, RING_CAPACITY)?;
     let (mut returns, from_host) = channel_to_device(stream, RING_CAPACITY)?;
@@ -87,6 +88,9 @@ pub struct Snapshots<T: Element> {
 }
 
 /// One whole frame. It derefs to its elements.
+///
+/// The elements are in pinned memory. To copy them with cudarc, pass `&frame` itself and not the slice, or
+/// cudarc does not wait for the copy.
 #[derive(Debug, Clone, Copy)]
 pub struct Frame<'a, T> {
     number: u64,
@@ -106,7 +110,8 @@ impl<T: Element> Snapshots<T> {
     /// Like [`latest`](Self::latest), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::NotReady`] too, if there is no new frame yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if there is no new frame yet, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_latest(&mut self) -> Result<Option<Frame<'_, T>>> {
         self.latest_within(Deadline::Poll)
     }
@@ -114,7 +119,8 @@ impl<T: Element> Snapshots<T> {
     /// Like [`latest`](Self::latest), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, or [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted.
     pub fn latest_timeout(&mut self, timeout: Duration) -> Result<Option<Frame<'_, T>>> {
         self.latest_within(Deadline::at_most(timeout))
     }

@@ -34,8 +34,9 @@ use crate::kernel::{KernelEnd, one_launch_param};
 /// ```
 ///
 /// # Errors
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30, and those
-/// of [allocating](crate::Array::unfilled).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30 and a record has a
+/// size, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(ToHost<T>, Receiver<T>)> {
     let (ring, end) = Ring::new(stream, capacity, false).doing("making a channel")?;
     let first = ring.first_position();
@@ -90,7 +91,9 @@ impl<T: Element> Receiver<T> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no record yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if there is no record yet, [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted, or after the last record [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a
+    /// `send` passed its deadline.
     pub fn try_recv(&mut self) -> Result<Option<T>> {
         self.recv_within(Deadline::Poll)
     }
@@ -98,7 +101,9 @@ impl<T: Element> Receiver<T> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, [`Fault`](crate::ErrorKind::Fault) if a
+    /// kernel faulted, or after the last record [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send`
+    /// passed its deadline.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<T>> {
         self.recv_within(Deadline::at_most(timeout))
     }
@@ -107,7 +112,8 @@ impl<T: Element> Receiver<T> {
     /// or an empty `to`. The rest of `to` is left arbitrary.
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted, or after the last record
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send` passed its deadline.
     pub fn recv_many(&mut self, to: &mut [T]) -> Result<usize> {
         let Some((first, rest)) = to.split_first_mut() else { return Ok(0) };
         let Some(record) = self.recv()? else { return Ok(0) };

@@ -68,8 +68,8 @@ impl<T: Element> PipelineOutput<'_, T> {
     }
 }
 
-/// If so, taking a host view is a free way to wait for the caller's earlier work on these elements,
-/// which keeps our copy from being queued behind it.
+/// Whether a host view of the elements takes no copy. Such a view is a free way to wait for the caller's
+/// earlier work on them, which keeps our copy from being queued behind that work.
 fn is_viewed_in_place<T: Element>(slice: &Slice<T>) -> bool {
     slice.region().kind() != MemoryKind::Device
 }

@@ -57,10 +57,12 @@ const DEPTH: usize = 3;
 /// ```
 ///
 /// # Errors
-/// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the ends have one length, [`InvalidInput`](crate::ErrorKind::InvalidInput) if
-/// `chunk_len` is 0, and those of [`Array::unfilled`](crate::Array::unfilled). If `work` fails, that is the error: the
-/// chunks before have then arrived, and the rest of the output is unchanged. After any error the
-/// call has finished with your Rust slices.
+/// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the ends have one length,
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `chunk_len` is 0,
+/// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if the chunks
+/// do not fit, and [`NoSpareStream`](crate::ErrorKind::NoSpareStream) beside a spawned kernel. If `work`
+/// fails, that is the error: the chunks before have then arrived, and the rest of the output is unchanged.
+/// After any error the call has finished with your Rust slices.
 ///
 /// # Panics
 /// If `work` does.
