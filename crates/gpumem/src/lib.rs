@@ -25,6 +25,7 @@
 //! | share with another library or plugin | [`Slice::lend`], [`Array::from_raw`], [`Stream::adopt`], [`dlpack`], and `with_cudarc` |
 //! | test without a GPU | the `sim` module, under the feature of that name |
 //! | handle failure | [`Error`], [`ErrorKind`] |
+//! | find the counterpart of a CUDA call | search these pages for its name, such as `cudaMalloc` or `cuMemAlloc` |
 //!
 //! # Features
 //!
@@ -52,6 +53,16 @@
 //! [`ErrorKind::Busy`] if it would wait for a [spawned](Kernel::spawn) kernel. Beside one, whatever
 //! needs a stream of its own may fail with [`ErrorKind::NoSpareStream`]: a spawn, a service, a pipeline, or a copy
 //! between devices. Bad input is refused before any driver call, and changes no data.
+//!
+//! A launch, a copy or a graph's replay that conflicts with another thread's copy to or from a Rust slice
+//! waits for that copy, and does not fail.
+//!
+//! # Stream capture
+//!
+//! gpumem's calls and threads do not disturb another library's stream capture. A [loan](Slice::lend) or a
+//! [DLPack lease](Array::lease_dlpack) may end while its stream is being captured, and its elements are then
+//! [`Locked`](ErrorKind::Locked) only until that capture ends. Likewise, if you capture a gpumem stream through
+//! [`Stream::as_raw`], an array whose last use is on that stream may be `Locked` until the capture ends.
 
 #![warn(clippy::missing_errors_doc)]
 
@@ -59,24 +70,12 @@ mod array;
 pub mod collect;
 mod device;
 pub mod dlpack;
-mod driver;
 mod graph;
 pub mod heap;
 mod interop;
 mod kernel;
 pub mod live;
 mod pipeline;
-mod reply;
-mod service;
-#[cfg(feature = "sim")]
-pub mod sim;
-#[cfg(doctest)]
-mod soundness;
-mod stream;
-#[cfg(all(feature = "_fault-sweep", target_os = "linux", target_env = "gnu"))]
-mod sweep;
-#[cfg(feature = "cudarc")]
-pub mod with_cudarc;
 
 pub use array::{
     Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
@@ -85,20 +84,23 @@ pub use array::{
 /// Elements are [`bytemuck::Pod`]. To derive that without depending on `bytemuck` yourself, add
 /// `#[bytemuck(crate = "gpumem::bytemuck")]`.
 pub use bytemuck;
-pub use device::{Device, OpenOptions};
+#[cfg(feature = "sim")]
+pub use device::sim;
+pub use device::{Device, OpenOptions, Stream, Timestamp};
 pub use gpumem_core::{
     Advice, DeviceInfo, Dims, Error, ErrorKind, LiveAllocation, Location, MemoryKind, MemoryStats,
     MemoryUsage, OutOfBounds, Result, Shape, Version,
 };
 pub use gpumem_kernels::SAMPLE_PTX;
 pub use graph::{Graph, Recorder};
+#[cfg(feature = "cudarc")]
+pub use interop::with_cudarc;
 pub use interop::{Loan, LoanMut};
 pub use kernel::{
     Arg, Args, Condition, In, InOut, Kernel, Module, Param, RawArg, RawArgs, RawKernel, Signature,
 };
+pub use live::reply::{Reply, ReplyTo, reply};
+pub use live::service::Service;
 /// The home of the bounds on [`Array::ones`] and [`Array::arange`].
 pub use num_traits;
 pub use pipeline::{PipelineInput, PipelineOutput, pipeline};
-pub use reply::{Reply, ReplyTo, reply};
-pub use service::Service;
-pub use stream::{Stream, Timestamp};

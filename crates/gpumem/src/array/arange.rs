@@ -8,7 +8,7 @@ use num_traits::NumCast;
 use super::element::Element;
 use super::kind::Kind;
 use super::owned::Array;
-use crate::stream::Stream;
+use crate::device::Stream;
 
 /// The values are made on the host, this many bytes at a time.
 const BATCH_BYTES: usize = 4 << 20;
@@ -19,8 +19,10 @@ impl<T: Element + NumCast, K: Kind> Array<T, K> {
     /// Each value is computed from its index, so floats do not drift.
     ///
     /// # Errors
-    /// [`ErrorKind::InvalidInput`] for a step of zero or a number that is not finite, and those of
-    /// [`unfilled`](Self::unfilled).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a step of zero or a number that is not finite.
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory),
+    /// [`OverLimit`](crate::ErrorKind::OverLimit), or for a unified array
+    /// [`Oversubscribed`](crate::ErrorKind::Oversubscribed).
     pub fn arange(stream: &Stream, range: Range<T>, step: T) -> Result<Self> {
         let problem = "the numbers must be finite and fit an `i128`, and the step must not be zero";
         let invalid = || Err(ErrorKind::invalid(problem)).doing("making a range");

@@ -1,4 +1,8 @@
 //! An arena's contents in the host's memory.
+//!
+//! The bytes have the layout of `gpumem/bump.cuh`, so one copy moves an arena either way. Kernels wrote the
+//! links, and none is trusted: every access goes through `HostArena::place_of`, which checks bounds and
+//! alignment.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,13 +16,16 @@ use super::link::{Link, Run};
 use crate::array::{Element, MappedArray, Slice, bytes_for};
 use crate::device::Device;
 
-/// Below this, sizes are rounded up to a power of two, so that the next download finds the block cached.
+/// A size below this is rounded up to a power of two, so that the next download finds a cached block.
 const COARSE_BELOW: usize = 64 << 20;
 
 /// What an [`Arena`](super::Arena) holds, on the host: from [`download`](super::Arena::download), or built
 /// here for [`from_host`](super::Arena::from_host). It owns pinned memory, and borrows nothing.
 ///
 /// Every link is checked when it is followed, so no contents can cause worse than an error.
+///
+/// Its contents are in pinned memory, so pass them to cudarc's copies through `with_cudarc::synced` or
+/// `synced_mut`, or cudarc does not wait for the copy.
 ///
 /// ```
 /// # use gpumem::{collect::*, *};
@@ -30,9 +37,9 @@ const COARSE_BELOW: usize = 64 << 20;
 /// # Ok::<(), Error>(())
 /// ```
 pub struct HostArena<R> {
-    /// Idle, and never given to a stream again.
+    /// No operation is using this array, and it is never given to a stream again.
     memory: MappedArray<u8>,
-    /// The part of it that is in use.
+    /// The part of `memory` that is in use.
     bytes: NonNull<[u8]>,
     layout: Layout,
     root: PhantomData<R>,
@@ -40,14 +47,15 @@ pub struct HostArena<R> {
 
 // SAFETY: the pointer is into memory that we own, and is used like a `Box`.
 unsafe impl<R: Send> Send for HostArena<R> {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference to the arena only reads through the pointer.
 unsafe impl<R: Sync> Sync for HostArena<R> {}
 
 impl<R: Element> HostArena<R> {
     /// An empty one with `roots` roots that are all zeros. It grows as needed.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn new(device: &Device, roots: usize) -> Result<Self> {
         let arena =
             Layout::with_roots::<R>(roots).and_then(|layout| Self::unfilled(device, layout.first, layout));
@@ -87,7 +95,7 @@ impl<R: Element> HostArena<R> {
     /// Follows a link. A null one gives `None`.
     ///
     /// # Errors
-    /// [`ErrorKind::BadLink`] if it is misaligned, or leads outside what is allocated.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the link is misaligned, or leads outside what is allocated.
     #[inline]
     pub fn get<T: Element>(&self, link: Link<T>) -> Result<Option<&T>> {
         Ok(self.run(only(link))?.first())
@@ -96,7 +104,7 @@ impl<R: Element> HostArena<R> {
     /// Like [`get`](Self::get), to change the value.
     ///
     /// # Errors
-    /// The same.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the link is misaligned, or leads outside what is allocated.
     pub fn get_mut<T: Element>(&mut self, link: Link<T>) -> Result<Option<&mut T>> {
         Ok(self.run_mut(only(link))?.first_mut())
     }
@@ -104,7 +112,7 @@ impl<R: Element> HostArena<R> {
     /// The elements of a run.
     ///
     /// # Errors
-    /// As for [`get`](Self::get).
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the run is misaligned, or leads outside what is allocated.
     #[inline]
     pub fn run<T: Element>(&self, run: Run<T>) -> Result<&[T]> {
         Ok(bytemuck::cast_slice(&self.bytes()[self.place_of(run)?]))
@@ -113,7 +121,7 @@ impl<R: Element> HostArena<R> {
     /// Like [`run`](Self::run), to change the elements.
     ///
     /// # Errors
-    /// The same.
+    /// [`BadLink`](crate::ErrorKind::BadLink) if the run is misaligned, or leads outside what is allocated.
     pub fn run_mut<T: Element>(&mut self, run: Run<T>) -> Result<&mut [T]> {
         let place = self.place_of(run)?;
         Ok(bytemuck::cast_slice_mut(&mut self.bytes_mut()[place]))
@@ -122,7 +130,8 @@ impl<R: Element> HostArena<R> {
     /// Adds a value.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the arena cannot grow.
     pub fn alloc<T: Element>(&mut self, value: T) -> Result<Link<T>> {
         self.alloc_run(&[value]).map(|run| Link::at(run.offset as usize))
     }
@@ -130,7 +139,8 @@ impl<R: Element> HostArena<R> {
     /// Adds a copy of consecutive values.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the arena cannot grow.
     pub fn alloc_run<T: Element>(&mut self, values: &[T]) -> Result<Run<T>> {
         let (before, bytes) = (self.bytes.len(), bytes_for::<T>(values.len()).doing("adding to an arena")?);
         let offset = before.next_multiple_of(align_of::<T>());
@@ -158,7 +168,7 @@ impl<R: Element> HostArena<R> {
         Layout::HEADER..Layout::HEADER + self.layout.roots * size_of::<R>()
     }
 
-    /// A range of whole, aligned elements.
+    /// The bytes of a run, once they are known to be whole, aligned elements inside the allocated part.
     #[inline]
     fn place_of<T: Element>(&self, run: Run<T>) -> Result<Range<usize>> {
         bytes_for::<T>(0).doing("following a link")?;
@@ -181,7 +191,7 @@ impl<R: Element> HostArena<R> {
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as for `bytes`.
+        // SAFETY: we own the memory, no operation uses it, and `self` is borrowed exclusively.
         unsafe { self.bytes.as_mut() }
     }
 }

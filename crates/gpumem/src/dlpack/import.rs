@@ -2,12 +2,12 @@
 
 use gpumem_core::{Doing, ErrorKind, Loan, Mode, Result};
 
-use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType, READ_ONLY};
+use super::abi::{CUDA, CUDA_HOST, CUDA_MANAGED, DataType};
 use super::scalar::Scalar;
 use super::tensor::Tensor;
 use crate::array::kind::Kind;
 use crate::array::{Array, Rejected};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 const IMPORTING: &str = "importing a tensor";
 
@@ -19,8 +19,12 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// away, you get that array back, which has no tensor to [hand back](Self::into_owner).
     ///
     /// # Errors
-    /// [`InvalidInput`](ErrorKind::InvalidInput) if it has another element type, is read-only, is not
-    /// contiguous row by row, or is not for CUDA. Those of [`from_raw`](Self::from_raw) too.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the tensor has another element type, is read-only,
+    /// is not contiguous row by row, or is not for CUDA. [`WrongMemory`](crate::ErrorKind::WrongMemory),
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice),
+    /// [`BeyondAllocation`](crate::ErrorKind::BeyondAllocation) or
+    /// [`Misaligned`](crate::ErrorKind::Misaligned) if its pointer does not suit this array. The error hands
+    /// the tensor back.
     ///
     /// # Safety
     /// Until its deleter is called, nobody else uses its memory, apart from the work that is now on `stream`.
@@ -66,9 +70,7 @@ fn shape_of(tensor: &Tensor, expected: DataType) -> Result<(Vec<usize>, usize)> 
         _ if description.dtype != expected => {
             "its elements are of another type; convert it, or import it as that type"
         }
-        _ if tensor.header().flags & READ_ONLY != 0 => {
-            "it is read-only, and an array can be written; copy it"
-        }
+        _ if tensor.is_read_only() => "it is read-only, and an array can be written; copy it",
         Some(len) if usize::try_from(description.ndim) == Ok(shape.len()) => {
             if len == 0 || is_row_by_row(&shape, tensor.strides()) {
                 return Ok((shape, len));

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gpumem_core::{Doing, Mode, Recording, Result, Shape, check_lengths};
+use gpumem_core::{Arguments, Doing, ErrorKind, Function, Mode, Recording, Result, Shape, check_lengths};
 
 use crate::array::{Element, Slice};
-use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, Signature};
-use crate::live::Lasting;
+use crate::kernel::sealed::Reach;
+use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, SharedEnd, Signature};
 
 /// Takes the steps of a [`Graph`](crate::Graph), or of one body in it. Nothing runs meanwhile.
 ///
@@ -16,9 +16,9 @@ use crate::live::Lasting;
 /// of a body, so the recording may go on another way.
 pub struct Recorder {
     pub(super) recording: Recording,
-    /// Each once.
-    pub(super) live_arrays: Vec<Arc<Lasting>>,
-    /// The first kernel that has one.
+    /// The live arrays that its steps take, each listed once.
+    pub(super) live_arrays: Vec<Arc<SharedEnd>>,
+    /// The name of the first kernel that takes a live array.
     pub(super) waiter: Option<String>,
 }
 
@@ -51,7 +51,11 @@ impl Recorder {
     /// ```
     ///
     /// # Errors
-    /// [`InvalidShape`](crate::ErrorKind::InvalidShape).
+    /// [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card or the handle does not admit the shape,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) for an argument of another device, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the kernel would write a
+    /// [constant](crate::Module::constant).
+    #[doc(alias("cudaGraphAddKernelNode", "cuGraphAddKernelNode"))]
     pub fn launch<S: Signature>(
         &mut self,
         kernel: &Kernel<S>,
@@ -59,14 +63,9 @@ impl Recorder {
         arguments: impl Args<S>,
     ) -> Result<()> {
         const { assert!(!S::SERVES_ONE_LAUNCH, "a parameter that serves one launch cannot be in a graph") };
-        let (function, shape, (reaches, live_arrays)) =
-            (&kernel.function, shape.into(), arguments.for_graph());
-        arguments
-            // SAFETY: the promise that made the handle covers every launch that it admits.
-            .with_typed(|arguments| unsafe { self.recording.launch(function, &shape, arguments, reaches) })
-            .doing_with(|| format!("recording `{}`", function.name()))?;
-        live_arrays.into_iter().for_each(|array| self.keep(array, function.name()));
-        Ok(())
+        let (shape, reaches) = (shape.into(), arguments.reaches());
+        // SAFETY: the promise that made the handle covers every launch that it admits.
+        arguments.with_typed(|values| unsafe { self.add_launch(&kernel.function, &shape, values, reaches) })
     }
 
     /// Records a launch of a kernel that takes bare pointers. Here too a reply does not compile:
@@ -80,11 +79,14 @@ impl Recorder {
     /// ```
     ///
     /// # Errors
-    /// As for [`RawKernel::launch`].
+    /// [`SignatureMismatch`](crate::ErrorKind::SignatureMismatch) if the number of arguments or the size of
+    /// one is wrong, [`InvalidShape`](crate::ErrorKind::InvalidShape) if the card does not admit the shape,
+    /// or [`WrongDevice`](crate::ErrorKind::WrongDevice) for an argument of another device.
     ///
     /// # Safety
-    /// As for [`RawKernel::launch`], at every replay. Only the arrays in `arguments` order it against
-    /// other steps.
+    /// At every replay, with these arguments and this shape, the kernel stays inside the arrays, writes only
+    /// those passed by `&mut`, and keeps no pointer to them. Any other memory that it touches is yours to
+    /// order and to keep alive. Only the arrays in `arguments` order it against other steps.
     pub unsafe fn launch_raw<List: RawArgs>(
         &mut self,
         kernel: &RawKernel,
@@ -93,16 +95,50 @@ impl Recorder {
     ) -> Result<()> {
         const { assert!(!List::SERVES_ONE_LAUNCH, "a reply cannot be in a graph") };
         let (shape, reaches) = (shape.into(), arguments.raw_reaches());
-        arguments
+        // SAFETY: the caller's promise.
+        arguments.with_raw(|values| unsafe { self.add_launch(&kernel.0, &shape, values, reaches) })
+    }
+
+    /// Records a launch, and keeps alive all that its arguments reach.
+    ///
+    /// # Safety
+    /// At every replay, the kernel stays inside what `reaches` names, and writes nothing that is for reading.
+    unsafe fn add_launch(
+        &mut self,
+        function: &Function,
+        shape: &Shape,
+        arguments: Arguments,
+        reaches: Vec<Reach>,
+    ) -> Result<()> {
+        let mut live_arrays = Vec::new();
+        let for_core = reaches.into_iter().map(|reach| match reach {
+            Reach::Nothing => Ok(gpumem_core::Reach::Nothing),
+            Reach::Array(held) => Ok(gpumem_core::Reach::Array(held)),
+            Reach::Condition(id) => Ok(gpumem_core::Reach::Condition(id)),
+            Reach::Live(array) => {
+                live_arrays.push(array);
+                Ok(gpumem_core::Reach::Live(Arc::as_ptr(array).addr()))
+            }
+            Reach::OneLaunch => {
+                Err(ErrorKind::invalid("an argument that serves one launch cannot be in a graph").into())
+            }
+        });
+        (for_core.collect::<Result<_>>())
             // SAFETY: the caller's promise.
-            .with_raw(|arguments| unsafe { self.recording.launch(&kernel.0, &shape, arguments, reaches) })
-            .doing_with(|| format!("recording `{}`", kernel.0.name()))
+            .and_then(|reaches| unsafe { self.recording.launch(function, shape, arguments, reaches) })
+            .doing_with(|| format!("recording `{}`", function.name()))?;
+        live_arrays.into_iter().for_each(|array| self.keep(array, function.name()));
+        Ok(())
     }
 
     /// Records a copy between arrays or views of any kinds.
     ///
     /// # Errors
-    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch), and as for [`fill`](Self::fill).
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) unless the two have one length,
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) for an array of another device, or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `to` is a module's
+    /// [constant](crate::Module::constant), which no step can write.
+    #[doc(alias("cudaGraphAddMemcpyNode", "cuGraphAddMemcpyNode"))]
     pub fn copy<T: Element>(&mut self, to: &mut Slice<T>, from: &Slice<T>) -> Result<()> {
         check_lengths(from.len(), to.len())
             .and_then(|()| self.recording.copy(from.held(Mode::Read), to.held(Mode::Write)))
@@ -114,6 +150,7 @@ impl Recorder {
     /// # Errors
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `to` is a module's
     /// [constant](crate::Module::constant), which no step can write.
+    #[doc(alias("cudaGraphAddMemsetNode", "cuGraphAddMemsetNode"))]
     pub fn fill<T: Element>(&mut self, to: &mut Slice<T>, value: T) -> Result<()> {
         self.recording.fill(to.held(Mode::Write), bytemuck::bytes_of(&value)).doing("recording a fill")
     }
@@ -122,7 +159,8 @@ impl Recorder {
     ///
     /// # Errors
     /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element, and those of `body`.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element, and any error that `body` returns.
+    #[doc(alias("cudaGraphConditionalHandleCreate", "cuGraphConditionalHandleCreate"))]
     pub fn when(&mut self, flag: &Slice<u32>, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let flag = flag.held(Mode::Read);
         self.nest("recording `when`", |inner, _| body(inner), |outer, id, body| outer.when(id.0, &flag, body))
@@ -134,8 +172,9 @@ impl Recorder {
     /// does without. `body` gets the flag back, to write it.
     ///
     /// # Errors
-    /// As for [`when`](Self::when), and [`InvalidInput`](crate::ErrorKind::InvalidInput) if no step
-    /// of the body writes the flag.
+    /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the flag has one element and a step of the
+    /// body writes it, and any error that `body` returns.
     pub fn repeat_while(
         &mut self,
         flag: &mut Slice<u32>,
@@ -158,7 +197,7 @@ impl Recorder {
     /// # Errors
     /// [`OldDriver`](crate::ErrorKind::OldDriver) before CUDA 12.3,
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if no launch in the body takes the condition,
-    /// and those of `body`.
+    /// and any error that `body` returns.
     pub fn repeat(&mut self, body: impl FnOnce(&mut Self, &Condition) -> Result<()>) -> Result<()> {
         self.nest("recording `repeat`", body, |outer, id, body| outer.repeat(id.0, body))
     }
@@ -180,7 +219,7 @@ impl Recorder {
         Ok(())
     }
 
-    fn keep(&mut self, array: &Arc<Lasting>, kernel: &str) {
+    fn keep(&mut self, array: &Arc<SharedEnd>, kernel: &str) {
         self.waiter.get_or_insert_with(|| kernel.into());
         if !self.live_arrays.iter().any(|known| Arc::ptr_eq(known, array)) {
             self.live_arrays.push(array.clone());

@@ -6,7 +6,7 @@ use gpumem_core::{Buffer, Doing, ErrorKind, Result};
 
 use crate::array::kind::Kind;
 use crate::array::{Array, Element, Rejected, bytes_for};
-use crate::stream::Stream;
+use crate::device::Stream;
 
 impl<T: Element, K: Kind> Array<T, K> {
     /// Wraps `len` elements of foreign memory, which are ready once the work now on `stream` is done.
@@ -45,7 +45,8 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     /// # Safety
-    /// As for [`Buffer::wrap`].
+    /// For as long as the array may be used, the memory is alive and is used only through the array, apart
+    /// from the work that is now on `stream`.
     pub(crate) unsafe fn ownerless(stream: &Stream, address: u64, len: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
         let buffer =

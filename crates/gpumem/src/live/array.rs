@@ -1,17 +1,20 @@
-//! Numbers that the host and a kernel load and store at the same time.
+//! Numbers that the host and a kernel load and store at the same time. `gpumem/live.cuh` is the kernel's
+//! half.
+//!
+//! The elements are the own words of a control block, and the host reaches them only by atomic loads and
+//! stores.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpumem_core::{Deadline, Doing, ErrorKind, Result};
+use gpumem_core::{Argument, Deadline, Doing, ErrorKind, Result};
 
-use super::lasting::Lasting;
-use super::port::Port;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::sealed::{Arg, Class, Param, Reach};
+use crate::kernel::{ControlBlock, KernelEnd, SharedEnd};
 
 /// The parameter `gpumem::Live<T>`. Pass `&live_array`.
 #[derive(Debug)]
@@ -27,7 +30,7 @@ mod sealed {
         unsafe fn load(from: *mut Self) -> Self;
 
         /// # Safety
-        /// As for `load`.
+        /// The pointer is valid and aligned, and the host uses the place only through this trait.
         unsafe fn store(self, to: *mut Self);
     }
 }
@@ -76,9 +79,9 @@ live_values! {
 /// ```
 #[derive(Debug)]
 pub struct LiveArray<T> {
-    pub(crate) end: KernelEnd,
-    pub(crate) lasting: Arc<Lasting>,
-    port: Arc<Port>,
+    end: KernelEnd,
+    shared_end: Arc<SharedEnd>,
+    control: Arc<ControlBlock>,
     len: usize,
     element: PhantomData<T>,
 }
@@ -87,17 +90,25 @@ impl<T: LiveValue> LiveArray<T> {
     /// Allocates zeros.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
-        let port = Port::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
-        let end = KernelEnd::new(&port);
-        Ok(Self { end: end.with_number(len), lasting: Lasting::new(&port), port, len, element: PhantomData })
+        let control = ControlBlock::new(stream, len.div_ceil(8 / size_of::<T>()), 0, |words| words.fill(0))?;
+        let end = KernelEnd::new(&control);
+        Ok(Self {
+            end: end.with_number(len),
+            shared_end: SharedEnd::new(&control),
+            control,
+            len,
+            element: PhantomData,
+        })
     }
 
     /// Allocates a copy of `values`.
     ///
     /// # Errors
-    /// Those of [allocating](crate::Array::unfilled).
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+    /// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
     pub fn from_slice(stream: &Stream, values: &[T]) -> Result<Self> {
         let array = Self::zeros(stream, values.len())?;
         values.iter().enumerate().try_for_each(|(index, &value)| array.store(index, value)).map(|()| array)
@@ -123,27 +134,28 @@ impl<T: LiveValue> LiveArray<T> {
     /// Reads an element, with no driver call. So it learns of a fault only after a wait has seen it.
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfRange`].
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length.
     pub fn load(&self, index: usize) -> Result<T> {
-        // SAFETY: `place` has checked it.
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { T::load(place) })
     }
 
     /// Writes an element, with no driver call.
     ///
     /// # Errors
-    /// [`ErrorKind::OutOfRange`].
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length.
     pub fn store(&self, index: usize, value: T) -> Result<()> {
-        // SAFETY: `place` has checked it.
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
         self.place(index).map(|place| unsafe { value.store(place) })
     }
 
     /// Waits until an element meets a condition, and gives that value. Brief values can be missed.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if its latest launch ends first, or [`ErrorKind::KernelGaveUp`] if that
-    /// was at its deadline. [`ErrorKind::Fault`], or
-    /// [`ErrorKind::OutOfRange`].
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the array's latest launch ends first,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if that launch gave up a wait at its deadline,
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_until(&self, index: usize, condition: impl FnMut(T) -> bool) -> Result<T> {
         self.wait_within(index, condition, Deadline::Forever)
     }
@@ -151,7 +163,11 @@ impl<T: LiveValue> LiveArray<T> {
     /// Like [`wait_until`](Self::wait_until), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the array's latest launch ends first,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if that launch gave up a wait at its deadline,
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) unless `index` is below the length, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn wait_until_timeout(
         &self,
         index: usize,
@@ -168,28 +184,50 @@ impl<T: LiveValue> LiveArray<T> {
         deadline: Deadline,
     ) -> Result<T> {
         let place = self.place(index)?;
-        // SAFETY: `place` has checked it.
-        let found =
-            self.port.watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
+        // SAFETY: `place` gives an element of our own words, which the host uses only atomically.
+        let found = self
+            .control
+            .watch(deadline, || Some(unsafe { T::load(place) }).filter(|&value| condition(value)));
         found
             .and_then(|found| {
-                found.map_or_else(|| self.port.check_punctual().and(Err(ErrorKind::KernelEnded.into())), Ok)
+                found
+                    .map_or_else(|| self.control.check_deadline().and(Err(ErrorKind::KernelEnded.into())), Ok)
             })
             .doing("waiting for a live value")
     }
 
+    /// The address of an element, once the index is checked and the memory is known to be mapped.
     fn place(&self, index: usize) -> Result<*mut T> {
         if index >= self.len {
             return Err(ErrorKind::OutOfRange { range: index..index.saturating_add(1), len: self.len })
                 .doing("using a live array");
         }
-        self.port.check_usable().doing("using a live array")?;
-        Ok(self.port.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
+        self.control.check_usable().doing("using a live array")?;
+        Ok(self.control.own_words().as_ptr().cast::<T>().cast_mut().wrapping_add(index))
+    }
+}
+
+impl<T: LiveValue> Param for Live<T> {
+    const SIZE: usize = size_of::<[u64; 4]>();
+    const CLASS: Class = Class::Live;
+}
+
+impl<T: LiveValue> Arg<Live<T>> for &LiveArray<T> {
+    fn typed(&self) -> Argument<'_> {
+        self.end.argument()
+    }
+
+    fn reach(&self) -> Reach<'_> {
+        Reach::Live(&self.shared_end)
+    }
+
+    fn live_end(&self) -> Option<&KernelEnd> {
+        Some(&self.end)
     }
 }
 
 impl<T> Drop for LiveArray<T> {
     fn drop(&mut self) {
-        self.lasting.stop_for_good();
+        self.shared_end.stop_for_good();
     }
 }

@@ -1,14 +1,18 @@
 //! A mapped output that the host reads chunk by chunk, while the rest is being computed.
+//! `gpumem/finished.cuh` gives the steps.
+//!
+//! Invariant: the kernel never writes a chunk after sending the chunk's index. So the host reads a received
+//! chunk in place, with no host lock.
 
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use gpumem_core::{Deadline, Doing, Result};
 
-use super::running::KernelEnd;
-use super::to_host::{Receiver, channel_to_host, until_an_error};
-use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len};
-use crate::stream::Stream;
+use super::to_host::{Receiver, channel_to_host};
+use crate::array::{DeviceArray, Element, MappedArray, check_chunk_len, until_an_error};
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// Allocates `len` mapped elements for one launch to fill, in chunks of `chunk_len`.
 ///
@@ -27,8 +31,9 @@ use crate::stream::Stream;
 /// ```
 ///
 /// # Errors
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one element, and those
-/// of [allocating](crate::Array::unfilled).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there are at most 2^30 chunks of at least one
+/// element, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn finished_ranges<T: Element>(
     stream: &Stream,
     len: usize,
@@ -45,14 +50,20 @@ pub fn finished_ranges<T: Element>(
     ))
 }
 
-/// The kernel's end, and its parameter `gpumem::Output<T>`. Pass it by value.
+/// The kernel's end of [`finished_ranges`], and the parameter `gpumem::Output<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct Output<T> {
-    pub(crate) end: KernelEnd,
+    end: KernelEnd,
     element: PhantomData<T>,
 }
 
-/// The host's end. It gets each chunk once, in the order in which they are finished.
+one_launch_param!(Output<T>, 8 words);
+
+/// The host's end of [`finished_ranges`]. It gets each chunk once, in the order in which the chunks are
+/// finished.
+///
+/// The chunks are in pinned memory, so pass them to cudarc's copies through `with_cudarc::synced`, or cudarc
+/// does not wait for the copy.
 #[derive(Debug)]
 pub struct FinishedRanges<T: Element> {
     chunks: Receiver<u64>,
@@ -73,7 +84,8 @@ impl<T: Element> FinishedRanges<T> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too, if no chunk is finished yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if no chunk is finished yet, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_recv(&mut self) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Deadline::Poll)
     }
@@ -81,7 +93,8 @@ impl<T: Element> FinishedRanges<T> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, or [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<(usize, &[T])>> {
         next(&mut self.chunks, &self.array, self.chunk_len, Deadline::at_most(timeout))
     }
@@ -99,6 +112,7 @@ impl<T: Element> FinishedRanges<T> {
     }
 }
 
+/// Receives a chunk's index, checks it, and gives the chunk's start and elements.
 fn next<'a, T: Element>(
     chunks: &mut Receiver<u64>,
     array: &'a MappedArray<T>,
@@ -108,7 +122,7 @@ fn next<'a, T: Element>(
     let Some(chunk) = chunks.recv_within(deadline)? else { return Ok(None) };
     let start = (chunk as usize).saturating_mul(chunk_len);
     let len = array.try_slice(start..)?.len().min(chunk_len);
-    // SAFETY: the range is in the array. The kernel has released it and promised not to write it again,
-    // and nobody else can reach the array while it is borrowed from us.
+    // SAFETY: the range is in the array. The kernel has finished the chunk and will not write it again,
+    // and no other operation can reach the array while its `FinishedRanges` is borrowed.
     Ok(Some((start, unsafe { std::slice::from_raw_parts(array.host_pointer().add(start).as_ptr(), len) })))
 }

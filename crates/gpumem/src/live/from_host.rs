@@ -1,4 +1,7 @@
-//! A channel from the host to a kernel's threads.
+//! A channel from the host to a kernel's threads. `gpumem/ring.cuh` gives the steps.
+//!
+//! The sender writes a record only into a slot whose previous record has a receipt, and then raises the count
+//! in the status. The kernel's threads wait on that count.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -6,29 +9,33 @@ use std::time::Duration;
 use gpumem_core::{Deadline, Doing, ErrorKind, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, one_launch_param};
 
-/// A long batch is announced in pieces of this many records, so that the kernel starts on it early.
+/// The count is raised after at most this many records, so that the kernel starts early on a long batch.
 const ANNOUNCE_EVERY: usize = 1024;
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
 /// [`channel_to_host`](super::channel_to_host) has an example of both.
 ///
 /// # Errors
-/// As for [`channel_to_host`](super::channel_to_host).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30 and a record has a
+/// size, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn channel_to_device<T: Element>(stream: &Stream, capacity: usize) -> Result<(Sender<T>, FromHost<T>)> {
     let (ring, end) = Ring::new(stream, capacity, true).doing("making a channel")?;
     Ok((Sender { next: ring.first_position(), ring }, FromHost { end, record: PhantomData }))
 }
 
-/// The kernel's end, and its parameter `gpumem::FromHost<T>`. Pass it by value.
+/// The kernel's end of a [`channel_to_device`], and the parameter `gpumem::FromHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct FromHost<T> {
-    pub(crate) end: KernelEnd,
+    pub(super) end: KernelEnd,
     record: PhantomData<T>,
 }
+
+one_launch_param!(FromHost<T>, 4 words);
 
 impl<T> FromHost<T> {
     /// Sets how long one `recv` may wait for a record.
@@ -39,10 +46,12 @@ impl<T> FromHost<T> {
     }
 }
 
-/// The host's end. It can be filled before the launch. Dropping it closes the channel.
+/// The host's end of a [`channel_to_device`]. The channel can be filled before the launch. Dropping the
+/// sender closes the channel.
 #[derive(Debug)]
 pub struct Sender<T> {
     ring: Ring<T>,
+    /// The position of the next record to send.
     next: u64,
 }
 
@@ -50,8 +59,9 @@ impl<T: Element> Sender<T> {
     /// Waits for room and sends a record.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelGaveUp`] once a `recv` has passed its deadline, [`ErrorKind::KernelEnded`]
-    /// if it is full and nobody is left to receive, or [`ErrorKind::Fault`].
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn send(&mut self, record: T) -> Result<()> {
         self.send_within(&[record], Deadline::Forever)
     }
@@ -59,7 +69,10 @@ impl<T: Element> Sender<T> {
     /// Like [`send`](Self::send), but does not wait.
     ///
     /// # Errors
-    /// [`ErrorKind::NotReady`] too, if it is full.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if the channel is full,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn try_send(&mut self, record: T) -> Result<()> {
         self.send_within(&[record], Deadline::Poll)
     }
@@ -67,7 +80,10 @@ impl<T: Element> Sender<T> {
     /// Like [`send`](Self::send), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`ErrorKind::TimedOut`] too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn send_timeout(&mut self, record: T, timeout: Duration) -> Result<()> {
         self.send_within(&[record], Deadline::at_most(timeout))
     }
@@ -75,7 +91,9 @@ impl<T: Element> Sender<T> {
     /// Sends every record, waiting for room as needed.
     ///
     /// # Errors
-    /// As for [`send`](Self::send). Some may have been sent by then.
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) once a `recv` in the kernel has passed its deadline,
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the channel is full and the kernel has ended, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted. Some records may have been sent by then.
     pub fn send_all(&mut self, records: &[T]) -> Result<()> {
         self.send_within(records, Deadline::Forever)
     }
@@ -83,11 +101,13 @@ impl<T: Element> Sender<T> {
     /// Closes the channel, and waits until the kernel has taken every record.
     ///
     /// # Errors
-    /// [`ErrorKind::KernelEnded`] if it left some, and those of [`send`](Self::send).
+    /// [`KernelEnded`](crate::ErrorKind::KernelEnded) if the kernel has ended and left some records,
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `recv` in the kernel passed its deadline, or
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
     pub fn close(self) -> Result<()> {
-        self.ring.port.close();
+        self.ring.control.close();
         let last_lap = (1..=self.ring.capacity()).rev().map(|back| self.next.wrapping_sub(back));
-        (self.ring.port.check_usable())
+        (self.ring.control.check_usable())
             .and_then(|()| {
                 last_lap
                     .into_iter()
@@ -98,7 +118,10 @@ impl<T: Element> Sender<T> {
 
     fn send_within(&mut self, mut records: &[T], deadline: Deadline) -> Result<()> {
         let Self { ring, .. } = self;
-        ring.port.check_usable().and_then(|()| ring.port.check_punctual()).doing("sending to a kernel")?;
+        ring.control
+            .check_usable()
+            .and_then(|()| ring.control.check_deadline())
+            .doing("sending to a kernel")?;
         while !records.is_empty() {
             self.wait_for_receipt(self.next.wrapping_sub(self.ring.capacity()), deadline)
                 .doing("sending to a kernel")?;
@@ -111,7 +134,7 @@ impl<T: Element> Sender<T> {
                 ring.put(*next, record);
                 (*next, sent) = (next.wrapping_add(1), sent + 1);
             }
-            ring.port.add_to_count(sent as u64);
+            ring.control.add_to_count(sent as u64);
             records = &records[sent..];
         }
         Ok(())
@@ -119,19 +142,21 @@ impl<T: Element> Sender<T> {
 
     #[inline]
     fn wait_for_receipt(&self, position: u64, deadline: Deadline) -> Result<()> {
-        let (ring, port) = (&self.ring, &self.ring.port);
-        // A thread that gave up has drawn a position that nobody else will take.
-        let look =
-            || if ring.has_receipt(position) { Some(Ok(())) } else { port.check_punctual().err().map(Err) };
+        let (ring, control) = (&self.ring, &self.ring.control);
+        // A thread that passed its deadline has drawn a position that no other thread will take, so the
+        // receipt may never come.
+        let look = || {
+            if ring.has_receipt(position) { Some(Ok(())) } else { control.check_deadline().err().map(Err) }
+        };
         if ring.has_receipt(position) {
             return Ok(());
         }
-        port.watch(deadline, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
+        control.watch(deadline, look)?.unwrap_or_else(|| Err(ErrorKind::KernelEnded.into()))
     }
 }
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.ring.port.close();
+        self.ring.control.close();
     }
 }

@@ -9,7 +9,7 @@
 //! | a large output, as it is done | [`finished_ranges`] | [`Output`] | [`FinishedRanges`] |
 //! | answers to requests | [`Service::start`](crate::Service::start) | [`Requests`] | the service |
 //!
-//! Each parameter has a type of the same name in `gpumem.cuh`. A kernel with one is started by
+//! Each parameter has a type of that name in `gpumem.cuh`. A kernel with one is started by
 //! [`Kernel::spawn`](crate::Kernel::spawn), which gives a [`Running`]. Its waits end when it is
 //! cancelled, when the host's end is dropped, or at a deadline, which is a minute unless you set it.
 //!
@@ -23,23 +23,18 @@
 mod array;
 mod finished;
 mod from_host;
-mod lasting;
-mod port;
+pub(crate) mod reply;
 mod requests;
 mod ring;
-mod running;
+pub(crate) mod service;
 mod snapshot;
 mod to_host;
 
 pub use array::{Live, LiveArray, LiveValue};
 pub use finished::{FinishedRanges, Output, finished_ranges};
 pub use from_host::{FromHost, Sender, channel_to_device};
-pub(crate) use lasting::Lasting;
 pub use requests::Requests;
-pub(crate) use requests::Workers;
-pub(crate) use ring::Slots;
-pub(crate) use running::KernelEnd;
-pub use running::Running;
 pub use snapshot::{Frame, Publisher, Snapshots, snapshots};
-pub(crate) use to_host::until_an_error;
 pub use to_host::{Receiver, ToHost, channel_to_host};
+
+pub use crate::kernel::Running;

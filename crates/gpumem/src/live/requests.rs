@@ -1,4 +1,8 @@
-//! The two ends of a service. `gpumem/service.cuh` states the protocol.
+//! The two ends of a service. `gpumem/service.cuh` gives the steps.
+//!
+//! Invariant: each worker is either in `Workers::idle` or in `Workers::busy`. The host writes a request only
+//! for an idle worker, and a worker becomes idle only when its response has been taken. So neither side
+//! overwrites a message that the other side has yet to read.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -8,34 +12,38 @@ use std::time::Duration;
 use gpumem_core::{Alarm, Deadline, ErrorKind, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
 use crate::array::Element;
-use crate::stream::Stream;
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, one_launch_param};
 
-/// `Requests::SPACING` in the header.
+/// `Requests::SPACING` in `gpumem/service.cuh`: the number of slots from one worker's slot to the next.
 const SPACING: usize = 8;
 
 /// The kernel's end of a [`Service`](crate::Service), and its parameter `gpumem::Requests<Q, A>`.
 /// Pass it by value.
 #[derive(Debug)]
 pub struct Requests<Q, A> {
-    pub(crate) end: KernelEnd,
+    end: KernelEnd,
     messages: PhantomData<fn(Q) -> A>,
 }
 
-/// The host's end. Each worker is known by the position of its current or next request.
+one_launch_param!(Requests<Q, A>, 8 words);
+
+/// The host's end of a service. A worker is known by the ring position of its current or next request.
 #[derive(Debug)]
-pub(crate) struct Workers<Q, A> {
+pub(super) struct Workers<Q, A> {
     requests: Ring<Q>,
     responses: Ring<A>,
+    /// The position of each idle worker's next request.
     idle: Vec<u64>,
-    /// Oldest first, each with its request's number.
+    /// The position and the number of each busy worker's request, oldest first.
     busy: VecDeque<(u64, u64)>,
+    /// How many requests have been sent, which is also the next request's number.
     sent: u64,
 }
 
 impl<Q: Element, A: Element> Workers<Q, A> {
-    pub(crate) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
+    pub(super) fn new(stream: &Stream, count: usize, idle_limit: Duration) -> Result<(Self, Requests<Q, A>)> {
         if count == 0 || size_of::<Q>() == 0 || size_of::<A>() == 0 {
             let problem = "a service needs a worker, and requests and responses of some size";
             return Err(ErrorKind::invalid(problem).into());
@@ -51,24 +59,24 @@ impl<Q: Element, A: Element> Workers<Q, A> {
         ))
     }
 
-    pub(crate) fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.idle.len() + self.busy.len()
     }
 
     #[inline]
-    pub(crate) fn count_busy(&self) -> usize {
+    pub(super) fn count_busy(&self) -> usize {
         self.busy.len()
     }
 
     #[inline]
-    pub(crate) fn check_usable(&self) -> Result<()> {
-        self.requests.port.check_usable()
+    pub(super) fn check_usable(&self) -> Result<()> {
+        self.requests.control.check_usable()
     }
 
-    /// Gives a request to an idle worker, if there is one, and says its number.
+    /// Gives the request to an idle worker, and returns the request's number. `None` means that all are busy.
     #[inline]
-    pub(crate) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
-        self.check_usable().and_then(|()| self.requests.port.check_punctual())?;
+    pub(super) fn assign(&mut self, request: &Q) -> Result<Option<u64>> {
+        self.check_usable().and_then(|()| self.requests.control.check_deadline())?;
         let Some(position) = self.idle.pop() else { return Ok(None) };
         self.requests.put(position, request);
         self.busy.push_back((position, self.sent));
@@ -76,29 +84,31 @@ impl<Q: Element, A: Element> Workers<Q, A> {
         Ok(Some(self.sent - 1))
     }
 
-    /// Waits for a response from a busy worker, of which there must be one.
+    /// Waits for any busy worker's response, and gives it with its request's number. A worker must be busy.
     #[inline]
-    pub(crate) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
-        let (port, slots) = (&self.requests.port, self.responses.slots());
+    pub(super) fn collect(&mut self, deadline: Deadline) -> Result<(u64, A)> {
+        let (control, slots) = (&self.requests.control, self.responses.slots());
         let look = || {
             let mut busy = self.busy.iter().enumerate();
             let found = busy.find_map(|(index, &(position, _))| Some((index, slots.take_one(position)?)));
-            // A worker may give up just as its request comes, and the others then stay.
-            found.map(Ok).or_else(|| port.check_punctual().err().map(Err))
+            // A worker may pass the idle limit just as its request arrives. The other workers may then stay,
+            // so the kernel's end cannot be relied on to end this wait.
+            found.map(Ok).or_else(|| control.check_deadline().err().map(Err))
         };
-        let (index, response) = port.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;
+        let (index, response) = control.watch(deadline, look)?.ok_or(ErrorKind::KernelEnded)??;
         let (position, number) = self.busy.remove(index).expect("it was found there");
         self.idle.push(position.wrapping_add(self.requests.capacity()));
         Ok((number, response))
     }
 
     /// Wakes a task once [`Self::collect`] would not wait.
-    pub(crate) fn alarm(&self, waker: &Waker) -> Alarm {
-        let (port, responses, busy) = (self.requests.port.clone(), self.responses.clone(), self.busy.clone());
-        self.requests.port.device().alarm(waker, move |may_ask| {
+    pub(super) fn alarm(&self, waker: &Waker) -> Alarm {
+        let (control, responses, busy) =
+            (self.requests.control.clone(), self.responses.clone(), self.busy.clone());
+        self.requests.control.device().alarm(waker, move |may_ask| {
             busy.iter().any(|&(position, _)| responses.slots().take_one::<A>(position).is_some())
-                || port.check_punctual().is_err()
-                || may_ask && port.has_ended().unwrap_or(true)
+                || control.check_deadline().is_err()
+                || may_ask && control.has_ended().unwrap_or(true)
         })
     }
 }

@@ -1,4 +1,9 @@
-//! A channel from a kernel's threads to the host.
+//! A channel from a kernel's threads to the host. `gpumem/ring.cuh` gives the steps.
+//!
+//! The receiver takes records in the order of their positions, and raises the count in the status to give
+//! their slots back. A `send` that fails leaves a *hole*: a position that was drawn and is never written. The
+//! receiver cannot tell a hole from a slow sender while the kernel runs, so it looks behind holes only after
+//! the kernel has ended.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -6,9 +11,9 @@ use std::time::Duration;
 use gpumem_core::{Deadline, Doing, Result};
 
 use super::ring::Ring;
-use super::running::KernelEnd;
-use crate::array::Element;
-use crate::stream::Stream;
+use crate::array::{Element, until_an_error};
+use crate::device::Stream;
+use crate::kernel::{KernelEnd, one_launch_param};
 
 /// Makes a channel for one launch, with room for `capacity` records, rounded up to a power of two.
 ///
@@ -29,8 +34,9 @@ use crate::stream::Stream;
 /// ```
 ///
 /// # Errors
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30, and those
-/// of [allocating](crate::Array::unfilled).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless the capacity is from 1 to 2^30 and a record has a
+/// size, and [`TooLarge`](crate::ErrorKind::TooLarge), [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or
+/// [`OverLimit`](crate::ErrorKind::OverLimit) if the memory cannot be allocated.
 pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(ToHost<T>, Receiver<T>)> {
     let (ring, end) = Ring::new(stream, capacity, false).doing("making a channel")?;
     let first = ring.first_position();
@@ -40,15 +46,17 @@ pub fn channel_to_host<T: Element>(stream: &Stream, capacity: usize) -> Result<(
     ))
 }
 
-/// The kernel's end, and its parameter `gpumem::ToHost<T>`. Pass it by value.
+/// The kernel's end of a [`channel_to_host`], and the parameter `gpumem::ToHost<T>`. Pass it by value.
 #[derive(Debug)]
 pub struct ToHost<T> {
-    pub(crate) end: KernelEnd,
+    pub(super) end: KernelEnd,
     record: PhantomData<T>,
 }
 
+one_launch_param!(ToHost<T>, 4 words);
+
 impl<T> ToHost<T> {
-    /// Sets how long one `send` may wait for room. After one has failed so, the channel is cancelled.
+    /// Sets how long one `send` may wait for room. A `send` that passes this deadline cancels the channel.
     #[must_use]
     pub fn with_wait_limit(mut self, deadline: Duration) -> Self {
         self.end.set_wait_limit(deadline);
@@ -56,14 +64,16 @@ impl<T> ToHost<T> {
     }
 }
 
-/// The host's end. One thread's records arrive in order. Dropping it ends the kernel's waits.
+/// The host's end of a [`channel_to_host`]. One thread's records arrive in order. Dropping the receiver ends
+/// the kernel's waits.
 #[derive(Debug)]
 pub struct Receiver<T> {
     ring: Ring<T>,
+    /// The position of the next record to take.
     next: u64,
-    /// The kernel has been told that all before this is taken.
+    /// The count in the status: the kernel has been told that every record before this position is taken.
     counted: u64,
-    /// Once the kernel has ended: how many more positions may hold a record.
+    /// `None` until the kernel has ended. Then it is the number of further positions that may hold a record.
     left_to_search: Option<u64>,
 }
 
@@ -81,7 +91,9 @@ impl<T: Element> Receiver<T> {
     /// Like [`recv`](Self::recv), but does not wait.
     ///
     /// # Errors
-    /// [`NotReady`](crate::ErrorKind::NotReady) too, if there is no record yet.
+    /// [`NotReady`](crate::ErrorKind::NotReady) if there is no record yet, [`Fault`](crate::ErrorKind::Fault)
+    /// if a kernel faulted, or after the last record [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a
+    /// `send` passed its deadline.
     pub fn try_recv(&mut self) -> Result<Option<T>> {
         self.recv_within(Deadline::Poll)
     }
@@ -89,7 +101,9 @@ impl<T: Element> Receiver<T> {
     /// Like [`recv`](Self::recv), but waits for at most `timeout`.
     ///
     /// # Errors
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) too.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the time runs out, [`Fault`](crate::ErrorKind::Fault) if a
+    /// kernel faulted, or after the last record [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send`
+    /// passed its deadline.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<T>> {
         self.recv_within(Deadline::at_most(timeout))
     }
@@ -98,7 +112,8 @@ impl<T: Element> Receiver<T> {
     /// or an empty `to`. The rest of `to` is left arbitrary.
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted, or after the last record
+    /// [`KernelGaveUp`](crate::ErrorKind::KernelGaveUp) if a `send` passed its deadline.
     pub fn recv_many(&mut self, to: &mut [T]) -> Result<usize> {
         let Some((first, rest)) = to.split_first_mut() else { return Ok(0) };
         let Some(record) = self.recv()? else { return Ok(0) };
@@ -111,7 +126,7 @@ impl<T: Element> Receiver<T> {
 
     #[inline]
     pub(super) fn recv_within(&mut self, deadline: Deadline) -> Result<Option<T>> {
-        self.ring.port.check_usable().doing("receiving from a kernel")?;
+        self.ring.control.check_usable().doing("receiving from a kernel")?;
         let record = self
             .take_next()
             .map_or_else(|| self.wait(deadline).doing("receiving from a kernel"), |record| Ok(Some(record)));
@@ -120,33 +135,38 @@ impl<T: Element> Receiver<T> {
         record
     }
 
+    /// Takes the next record if it has arrived, without giving its slot back yet.
     #[inline]
     pub(super) fn take_next(&mut self) -> Option<T> {
         self.ring.slots().take_one(self.next).inspect(|_| self.next = self.next.wrapping_add(1))
     }
 
+    /// Gives the slots of all taken records back to the kernel.
     #[inline]
     fn make_room(&mut self) {
         if self.next != self.counted {
             self.ring
-                .port
+                .control
                 .add_to_count(self.next.wrapping_sub(std::mem::replace(&mut self.counted, self.next)));
         }
     }
 
+    /// Waits for the next record. Once the kernel has ended, searches behind any holes instead.
     fn wait(&mut self, deadline: Deadline) -> Result<Option<T>> {
         if self.left_to_search.is_none() {
             self.make_room();
             let look = || {
-                // The ring cannot move past a late sender's hole, so the others must not wait for it to.
-                let _ = self.ring.port.check_punctual().inspect_err(|_| self.ring.port.stop());
+                // The count cannot move past the hole of a sender that passed its deadline. Stopping the
+                // channel spares the other senders a wait for their own deadlines.
+                let _ = self.ring.control.check_deadline().inspect_err(|_| self.ring.control.stop());
                 self.ring.slots().take_one::<T>(self.next)
             };
-            if self.ring.port.watch(deadline, look)?.is_some() {
+            if self.ring.control.watch(deadline, look)?.is_some() {
                 return Ok(self.take_next());
             }
-            // A `send` that failed leaves a hole, and later ones may have succeeded behind it.
-            self.left_to_search = Some(if self.ring.port.was_abandoned() { self.ring.capacity() } else { 0 });
+            // Later sends may have succeeded behind a hole, but only within one lap of the count.
+            self.left_to_search =
+                Some(if self.ring.control.was_abandoned() { self.ring.capacity() } else { 0 });
         }
         while let Some(left @ 1..) = &mut self.left_to_search {
             *left -= 1;
@@ -155,7 +175,7 @@ impl<T: Element> Receiver<T> {
                 return Ok(Some(record));
             }
         }
-        self.ring.port.check_punctual().map(|()| None)
+        self.ring.control.check_deadline().map(|()| None)
     }
 
     /// Receives until the kernel has ended and every record is taken, or until after the first error.
@@ -166,15 +186,6 @@ impl<T: Element> Receiver<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        self.ring.port.stop();
+        self.ring.control.stop();
     }
-}
-
-pub(crate) fn until_an_error<T>(
-    mut next: impl FnMut() -> Result<Option<T>>,
-) -> impl Iterator<Item = Result<T>> {
-    let mut has_failed = false;
-    std::iter::from_fn(
-        move || if has_failed { None } else { next().inspect_err(|_| has_failed = true).transpose() },
-    )
 }
