@@ -3,6 +3,15 @@
 //! Everything here counts bytes, and works through a [`gpumem_sys::DriverApi`] without knowing what
 //! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
 
+// Each folder imports only from the lines above its own. `docs/architecture.md` says what each is for.
+//
+// error, sync
+// context, wait
+// order, resident
+// retire
+// memory, code
+// handle
+// transfer, graph, interop
 mod code;
 mod context;
 mod error;
@@ -17,18 +26,18 @@ mod sync;
 mod transfer;
 mod wait;
 
-pub use code::{Argument, Arguments, Compiled, Dims, Shape, compile};
+pub use code::{Arguments, Compiled, Dims, Shape, compile};
 pub use context::DeviceInfo;
-pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version};
+pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version, check_lengths};
 pub use graph::{ConditionId, Graph, Reach, Recording};
 pub use handle::{
-    Buffer, Device, Driver, Function, Held, Launch, Module, Owner, Residency, SLOT_WORDS, Slot, SlotLease,
-    Stream, Timestamp,
+    Argument, Buffer, Device, Driver, Function, Held, Launch, Module, Owner, Residency, SLOT_WORDS, Slot,
+    SlotLease, Stream, Timestamp,
 };
 pub use interop::Loan;
 pub use memory::{Advice, LiveAllocation, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
 pub use order::Mode;
-pub use transfer::{HostBytes, check_lengths};
+pub use transfer::HostBytes;
 /// Deprecated: the earlier name of [`Deadline`]. A type alias would not let its variants be imported.
 #[deprecated(note = "renamed to `Deadline`")]
 pub use wait::Deadline as Patience;

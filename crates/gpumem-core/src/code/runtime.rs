@@ -7,18 +7,16 @@ use std::sync::{Arc, OnceLock};
 
 use gpumem_sys::*;
 
-use super::arguments::{Argument, Arguments};
-use super::load::{Loaded, Loader};
+use super::arguments::Arguments;
+use super::load::Loader;
+use super::loaded::Loaded;
 use super::shape::{Fixed, Shape};
-use crate::context::{Context, cuda};
+use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
-use crate::resident::Gate;
 use crate::wait::Deadline;
 
 #[derive(Debug)]
 pub(crate) struct Runtime {
-    context: Arc<Context>,
-    gate: Arc<Gate>,
     loader: Arc<Loader>,
     /// Loaded with the device, because loading waits for every running kernel.
     exports: Arc<Loaded>,
@@ -28,17 +26,10 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub(crate) fn new(context: &Arc<Context>, gate: &Arc<Gate>, loader: &Arc<Loader>) -> Result<Self> {
+    pub(crate) fn new(loader: &Arc<Loader>) -> Result<Self> {
         let (exports, (frees, prints)) =
             (Arc::new(loader.load_ptx(gpumem_kernels::EXPORT_PTX)?), Default::default());
-        Ok(Self {
-            context: context.clone(),
-            gate: gate.clone(),
-            loader: loader.clone(),
-            exports,
-            frees,
-            prints,
-        })
+        Ok(Self { loader: loader.clone(), exports, frees, prints })
     }
 
     /// Sets up what a new module's kernels could use.
@@ -58,18 +49,19 @@ impl Runtime {
             return Ok(module);
         }
         let (module, timeline) = (self.loader.load_ptx(ptx)?, &self.loader.timeline);
-        self.gate.stop(|| {
+        self.loader.resident.synchronize(|| {
+            let mut span = [0_u64; 2];
+            let (values, sizes) = (&mut [(&raw mut span).cast()], &[size_of_val(&span)]);
+            let arguments = Arguments { values, sizes, accesses: &mut [], writes_constant: false };
             // SAFETY: we hold the module, and with an empty span the kernel does nothing.
-            Arguments::with(&[Argument::value(&[0_u64; 2])], |arguments| unsafe {
-                module.kernels[0].launch(timeline, (&Shape::cover(1), &Fixed::default()), arguments)
-            })?;
+            unsafe { module.kernels[0].launch(timeline, (&Shape::cover(1), &Fixed::default()), arguments) }?;
             timeline.wait_for_all(Deadline::Forever)
         })?;
         Ok(started.get_or_init(|| Arc::new(module)))
     }
 
     pub(crate) fn heap_size(&self) -> Result<usize> {
-        let (current, mut size) = (self.context.enter()?, 0);
+        let (current, mut size) = (self.loader.context.enter()?, 0);
         // SAFETY: the pointer is valid.
         unsafe { cuda!(current, cuCtxGetLimit(&mut size, CU_LIMIT_MALLOC_HEAP_SIZE)) }.map(|()| size)
     }
@@ -79,8 +71,8 @@ impl Runtime {
         if self.heap_size()? >= bytes {
             return Ok(());
         }
-        self.gate.stop(|| {
-            let (current, size) = (self.context.enter()?, self.heap_size()?);
+        self.loader.resident.synchronize(|| {
+            let (current, size) = (self.loader.context.enter()?, self.heap_size()?);
             // The driver would accept more, and fail a later launch.
             if bytes > current.free_memory()? {
                 return Err(ErrorKind::OutOfMemory { bytes }.into());

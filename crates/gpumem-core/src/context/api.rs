@@ -8,10 +8,11 @@ use gpumem_sys::*;
 use super::fork::Process;
 use crate::error::{ErrorKind, Result, Version};
 
-/// Calls the driver through anything with `table` and `check` methods, and gives a `Result`.
+/// Calls the driver and gives a `Result`. `$via` is a [`Current`](super::Current), or for a call that needs no
+/// context an [`Api`].
 macro_rules! cuda {
     ($via:expr, $call:ident($($arg:expr),* $(,)?)) => {
-        $via.check(gpumem_sys::EntryPoint::$call, $via.table().$call($($arg),*))
+        $via.check(gpumem_sys::EntryPoint::$call, $via.table_for(gpumem_sys::EntryPoint::$call).$call($($arg),*))
     };
 }
 pub(crate) use cuda;
@@ -44,6 +45,11 @@ impl Api {
     #[inline]
     pub(crate) fn table(&self) -> &dyn DriverApi {
         &*self.table
+    }
+
+    /// For [`cuda!`].
+    pub(crate) fn table_for(&self, _: EntryPoint) -> &dyn DriverApi {
+        self.table()
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {

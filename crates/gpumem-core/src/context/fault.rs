@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpumem_sys::*;
 
 use crate::error::{OutOfBounds, Result};
-use crate::wait::Deadline;
 
 /// Whether the driver will return this result from every later call.
-pub(super) fn is_fatal(result: CUresult) -> bool {
+pub(super) fn is_fatal(call: EntryPoint, result: CUresult) -> bool {
+    // From this one call it only means that the memory cannot be pinned.
+    if (call, result) == (EntryPoint::cuMemHostRegister_v2, CUDA_ERROR_EXTERNAL_DEVICE) {
+        return false;
+    }
     // Newer than the bindings that our names are checked against: a contained error, and leaked tensor memory.
     [226, 721].contains(&result.0)
         || matches!(
@@ -29,12 +32,16 @@ pub(super) fn is_fatal(result: CUresult) -> bool {
         )
 }
 
-/// Makes a wait that memory safety depends on, and gives its first outcome. After a failure it tries again,
-/// and keeps on while another library's stream capture forbids waits. Any other second failure means a
-/// context that runs nothing.
+/// Makes a wait that memory safety depends on, and gives its first outcome.
+///
+/// After a failure it tries again. It keeps on if a stream capture forbids the wait, which happens only where the
+/// capture mode could not be relaxed. Any other second failure means a context that runs nothing.
 pub(crate) fn insist(wait: impl Fn() -> Result<()>) -> Result<()> {
-    let is_forbidden = || wait().is_err_and(|error| error.is_driver(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
-    wait().inspect_err(|_| _ = Deadline::Forever.wait(|| Ok(!is_forbidden())))
+    wait().inspect_err(|_| {
+        while wait().is_err_and(|error| error.is_driver(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)) {
+            std::thread::yield_now();
+        }
+    })
 }
 
 /// Mapped memory that `gpumem/bounds.cuh` writes.

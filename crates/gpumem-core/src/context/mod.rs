@@ -1,23 +1,25 @@
-//! A context: making it current for a call, and keeping its first fault.
+//! A CUDA context: making it current for a call, calling the driver in it, and keeping its first fault.
 
 mod api;
+mod current;
 mod fault;
 mod fork;
 mod info;
+mod stream;
 
 use std::any::Any;
-use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 pub(crate) use api::{Api, cuda};
+pub(crate) use current::Current;
 use fault::BoundsReport;
 pub(crate) use fault::insist;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
+pub(crate) use stream::OwnedStream;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::resident::Occupants;
-use crate::wait::Watcher;
+use crate::sync::outside_locks;
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -26,8 +28,6 @@ pub(crate) struct Context {
     pub(crate) device: CUdevice,
     pub(crate) info: DeviceInfo,
     fault: OnceLock<ErrorKind>,
-    pub(crate) occupants: Arc<Occupants>,
-    pub(crate) watcher: Watcher,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
     /// What keeps an adopted context alive. Without one it is a primary context that we retain.
@@ -35,7 +35,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// The primary one.
+    /// Retains the card's primary context.
     pub(crate) fn open(api: &Api, ordinal: usize) -> Result<Self> {
         let (mut count, mut device, mut raw) = (0, 0, CUcontext::default());
         // SAFETY: the pointer is valid.
@@ -67,26 +67,15 @@ impl Context {
         info: DeviceInfo,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
-        let (occupants, watcher) = (Arc::new(Occupants::new(info.multiprocessors)), Watcher::new());
-        Self {
-            api: api.clone(),
-            raw,
-            device,
-            info,
-            fault: OnceLock::new(),
-            occupants,
-            watcher,
-            bounds_report: 0,
-            owner,
-        }
+        Self { api: api.clone(), raw, device, info, fault: OnceLock::new(), bounds_report: 0, owner }
     }
 
     pub(crate) fn is_adopted(&self) -> bool {
         self.owner.is_some()
     }
 
-    /// Makes it ready for modules.
-    pub(crate) fn furnished(mut self) -> Result<Self> {
+    /// Allocates the mapped memory to which a failed bounds check in any module reports.
+    pub(crate) fn with_bounds_report(mut self) -> Result<Self> {
         self.bounds_report = self.new_bounds_report()?;
         Ok(self)
     }
@@ -133,44 +122,27 @@ impl Context {
     #[inline]
     pub(crate) fn enter(&self) -> Result<Current<'_>> {
         self.check_usable()?;
-        self.make_current()
+        Current::new(self)
     }
 
     /// Runs a destructor's driver calls, even after a fault. A failure can only be logged.
     pub(crate) fn clean_up(&self, release: impl FnOnce(&Current) -> Result<()>) {
         if !self.is_inherited()
-            && let Err(error) = self.make_current().and_then(|current| release(&current))
+            && let Err(error) = Current::new(self).and_then(|current| release(&current))
         {
-            tracing::warn!(%error, "a driver object was leaked");
+            outside_locks(move || tracing::warn!(%error, "a driver object was leaked"));
         }
-    }
-
-    /// The same for a `release` that works through a list. It gets a second turn, so that one failure
-    /// does not leak all that came after it.
-    pub(crate) fn clean_up_list(&self, release: impl Fn() -> Result<()>) {
-        let mut is_done = false;
-        self.clean_up(|_| release().map(|()| is_done = true));
-        if !is_done {
-            self.clean_up(|_| release());
-        }
-    }
-
-    #[inline]
-    fn make_current(&self) -> Result<Current<'_>> {
-        let mut found = CUcontext::default();
-        // SAFETY: the pointer is valid, and we retain the context that we push.
-        unsafe {
-            cuda!(self, cuCtxGetCurrent(&mut found))?;
-            if found != self.raw {
-                cuda!(self, cuCtxPushCurrent_v2(self.raw))?;
-            }
-        }
-        Ok(Current { context: self, pushed: found != self.raw, thread: PhantomData })
     }
 
     #[inline]
     fn table(&self) -> &dyn DriverApi {
         self.api.table()
+    }
+
+    /// For [`cuda!`].
+    #[inline]
+    fn table_for(&self, _: EntryPoint) -> &dyn DriverApi {
+        self.table()
     }
 
     #[inline]
@@ -180,7 +152,7 @@ impl Context {
 
     #[cold]
     fn fail(&self, call: EntryPoint, result: CUresult) -> Result<()> {
-        if !fault::is_fatal(result) {
+        if !fault::is_fatal(call, result) {
             return self.api.check(call, result);
         }
         let first = self.fault.get_or_init(|| {
@@ -205,68 +177,10 @@ impl Drop for Context {
             // SAFETY: every module holds the context, so none is left to write the report.
             self.clean_up(|current| unsafe { cuda!(current, cuMemFreeHost(report.as_ptr())) });
         }
-        if !self.is_adopted() {
+        match self.owner.take() {
+            Some(owner) => outside_locks(move || drop(owner)),
             // SAFETY: this undoes our one retain.
-            let _ = unsafe { self.table().cuDevicePrimaryCtxRelease_v2(self.device) };
-        }
-    }
-}
-
-/// Proof that a context is current on this thread. Dropping it restores the caller's.
-pub(crate) struct Current<'a> {
-    context: &'a Context,
-    pushed: bool,
-    thread: PhantomData<*const ()>,
-}
-
-impl Current<'_> {
-    #[inline]
-    pub(crate) fn table(&self) -> &dyn DriverApi {
-        self.context.table()
-    }
-
-    #[inline]
-    pub(crate) fn check(&self, call: EntryPoint, result: CUresult) -> Result<()> {
-        self.context.check(call, result)
-    }
-
-    /// Pinned memory. With unified addressing, kernels see it at the same address.
-    pub(crate) fn allocate_pinned(&self, bytes: usize) -> Result<*mut u8> {
-        let mut pointer = std::ptr::null_mut();
-        let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-        // SAFETY: the pointer is valid.
-        unsafe { cuda!(self, cuMemHostAlloc(&mut pointer, bytes, flags)) }?;
-        Ok(pointer.cast())
-    }
-
-    /// Nobody can be told that a pop failed, and the caller's own driver calls would go to our context.
-    #[cold]
-    fn pop_again(&self) {
-        let mut top = CUcontext::default();
-        // SAFETY: the pointer is valid. Ours was not current before the push, so if it is, that is our push.
-        unsafe {
-            if self.table().cuCtxGetCurrent(&mut top) == CUDA_SUCCESS && top == self.context.raw {
-                let _ = self.table().cuCtxPopCurrent_v2(&mut top);
-            }
-        }
-    }
-
-    /// The bytes that the card has free.
-    pub(crate) fn free_memory(&self) -> Result<usize> {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are valid.
-        unsafe { cuda!(self, cuMemGetInfo_v2(&mut free, &mut total)) }?;
-        Ok(free)
-    }
-}
-
-impl Drop for Current<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: this thread pushed the context that is on top.
-        let pop = || unsafe { self.table().cuCtxPopCurrent_v2(&mut CUcontext::default()) };
-        if self.pushed && pop() != CUDA_SUCCESS {
-            self.pop_again();
+            None => _ = unsafe { self.table().cuDevicePrimaryCtxRelease_v2(self.device) },
         }
     }
 }

@@ -157,8 +157,11 @@ pub enum ErrorKind {
     /// The time ran out. The work goes on.
     #[error("the GPU did not finish in time; it is still at work, and you can wait again")]
     TimedOut,
-    /// A host view, a loan or a lease of the same bytes is in the way.
-    #[error("a host view, a loan or a lease of these elements is alive or was forgotten; drop it first")]
+    /// A host view, a loan or a lease of the same bytes is in the way, or another library is capturing the
+    /// stream that last used them, so that gpumem cannot learn when that use ends.
+    #[error(
+        "a host view, a loan or a lease of these elements is alive or was forgotten, or their last stream is being captured; end that first"
+    )]
     Locked,
     /// Changes made through a dropped host view never reached the card.
     #[error("an earlier host view could not be written back ({cause}); make the array again")]
@@ -200,6 +203,14 @@ pub enum ErrorKind {
     #[error("{cause}")]
     #[non_exhaustive]
     Other { cause: Arc<dyn std::error::Error + Send + Sync> },
+
+    /// The module was compiled with the `gpumem.cuh` of a later gpumem, whose parameter types this one may
+    /// lay out differently.
+    #[error(
+        "the code was compiled with version {found} of gpumem.cuh, and this gpumem knows versions up to {newest}; update gpumem, or compile with its own header"
+    )]
+    #[non_exhaustive]
+    HeaderTooNew { found: usize, newest: usize },
 }
 
 impl ErrorKind {

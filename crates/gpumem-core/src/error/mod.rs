@@ -41,11 +41,17 @@ impl Error {
         self.0.label.as_deref()
     }
 
-    /// The innermost caller has the last word.
+    /// Names the array that it concerns, unless a call further in has named one already.
     #[cold]
     pub(crate) fn about(mut self, label: Option<Arc<str>>) -> Self {
         self.0.label = self.0.label.or(label);
         self
+    }
+
+    /// Whether a wait failed only because its work cannot be waited for now: the caller would not wait, or the
+    /// work is a resident kernel, or its stream is being captured.
+    pub(crate) fn is_unfinished_work(&self) -> bool {
+        matches!(self.kind(), ErrorKind::NotReady | ErrorKind::Busy { .. } | ErrorKind::Locked)
     }
 
     pub(crate) fn is_driver(&self, result: CUresult) -> bool {
@@ -106,4 +112,10 @@ impl<T, E: Into<Error>> Doing<T> for Result<T, E> {
             error
         })
     }
+}
+
+/// Fails unless the two sides of a copy agree, in whatever unit the caller counts.
+#[inline]
+pub fn check_lengths(from: usize, to: usize) -> Result<()> {
+    if from == to { Ok(()) } else { Err(ErrorKind::LengthMismatch { from, to }.into()) }
 }

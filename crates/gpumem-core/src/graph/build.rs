@@ -19,7 +19,7 @@ pub(super) struct Contents {
     pub(super) buffers: BTreeMap<Resource, Arc<Buffer>>,
     pub(super) modules: Vec<Module>,
     /// The largest kernel that has each live array. Only those with different ones can wait side by side.
-    pub(super) waiters: BTreeMap<usize, Occupancy>,
+    pub(super) resident_grids: BTreeMap<usize, Occupancy>,
 }
 
 pub(super) struct Builder<'a> {
@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
         // A body may have been recorded for another device.
         self.context.check_same(&kernel.context)?;
         if let Some(&Reach::Live(array)) = reaches.iter().find(|reach| matches!(reach, Reach::Live(_))) {
-            let largest = self.contents.waiters.entry(array).or_default();
+            let largest = self.contents.resident_grids.entry(array).or_default();
             *largest = if grid.load() > largest.load() { grid } else { *largest };
         }
         for (index, reach) in reaches.into_iter().enumerate() {

@@ -1,12 +1,11 @@
 //! Checking steps and putting them aside.
 
 use super::step::{ConditionId, Launch, Reach, Resource, Step};
-use crate::code::{Argument, Arguments, Fixed, KernelNode, Loaded, Shape};
+use crate::code::{Arguments, Fixed, KernelNode, Loaded, Shape};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Device, Function, Held};
+use crate::handle::{Argument, Device, Function, Held, Parts, Sink};
 use crate::order::{Mode, WHOLE};
 use crate::resident::Occupancy;
-use crate::transfer::{Sink, Transfers};
 
 /// The steps of a graph, or of one body in it. A call that fails adds none.
 #[derive(Debug)]
@@ -50,27 +49,21 @@ impl Recording {
     /// Adds repeating `element` over some bytes.
     pub fn fill(&mut self, to: Held, element: &[u8]) -> Result<()> {
         let to = Held { mode: Mode::Write, ..to };
-        self.transfer(&[&to], |transfers, sink| transfers.fill_by_kernel(sink, to.region(), element))
+        self.transfer(&[&to], |device, sink| device.fill_by_kernel(sink, to.region(), element))
     }
 
     /// Adds a copy.
     pub fn copy(&mut self, from: Held, to: Held) -> Result<()> {
         let to = Held { mode: Mode::Write, ..to };
-        self.transfer(&[&from, &to], |transfers, sink| {
-            transfers.copy_by_kernel(sink, from.region(), to.region())
-        })
+        self.transfer(&[&from, &to], |device, sink| device.copy_by_kernel(sink, from.region(), to.region()))
     }
 
     /// Always by kernel: the driver's memset nodes refuse memory from a pool.
-    fn transfer(
-        &mut self,
-        arrays: &[&Held],
-        choose: impl FnOnce(&Transfers, Sink) -> Result<()>,
-    ) -> Result<()> {
+    fn transfer(&mut self, arrays: &[&Held], choose: impl FnOnce(&Parts, Sink) -> Result<()>) -> Result<()> {
         let reaches = || arrays.iter().map(|&held| Reach::Array(held.clone())).collect::<Vec<_>>();
         let (device, mut steps) = (&self.device.0, Vec::new());
         self.check_arrays(&reaches())?;
-        choose(&device.transfers, &mut |kernel, shape, arguments| {
+        choose(device, &mut |kernel, shape, arguments| {
             let node = KernelNode::new(&device.context, kernel, (shape, &Fixed::default()), arguments)?;
             steps.extend(node.map(|node| own_step(node, reaches())));
             Ok(())
@@ -142,16 +135,14 @@ impl Recording {
     }
 
     fn steering_kernels(&self) -> Result<&Loaded> {
-        self.device.0.conditions.as_ref().map_err(Clone::clone)
+        self.device.0.conditions.as_deref().map_err(Clone::clone)
     }
 
     fn check_arrays(&self, reaches: &[Reach]) -> Result<()> {
         reaches.iter().try_for_each(|reach| match reach {
-            Reach::Array(Held { buffer, mode: Mode::Write, .. }) if buffer.allocation.is_constant() => {
-                invalid(
-                    "a graph writes only by kernels, which cannot write a constant; set it between replays",
-                )
-            }
+            Reach::Array(Held { buffer, mode: Mode::Write, .. }) if buffer.allocation.is_constant => invalid(
+                "a graph writes only by kernels, which cannot write a constant; set it between replays",
+            ),
             Reach::Array(held) => self.device.0.context.check_same(&held.buffer.device.0.context),
             _ => Ok(()),
         })

@@ -89,10 +89,10 @@ impl Launch {
             })
             .collect();
         if let Some(module) = &self.module {
-            let whole = |(buffer, mode): (Arc<Buffer>, _)| {
-                Held { range: 0..buffer.region().len(), buffer, mode }.claim()
-            };
-            claims.extend(module.bound_globals().into_iter().map(whole));
+            claims.extend(module.bound_globals().into_iter().map(|global| {
+                Held { range: 0..global.buffer.region().len(), buffer: global.buffer, mode: global.mode }
+                    .claim()
+            }));
             // On a stream they would run in order, which is all that protects a variable that is not bound.
             let loaded = module.loaded();
             claims

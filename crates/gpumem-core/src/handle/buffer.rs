@@ -1,23 +1,40 @@
-//! An allocation together with its device.
+//! An allocation together with its device, and with whoever provides memory that is not ours.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::device::Device;
+use super::open_stream::{OpenStream, Owner};
+use crate::code::Loaded;
 use crate::error::Result;
-use crate::handle::Device;
 use crate::memory::{Allocation, MemoryKind, Region};
 use crate::order::Mode;
-use crate::transfer::HostBytes;
-use crate::wait::Deadline;
+use crate::retire::Lane;
 
-/// Owned memory of any kind. Dropping it retires the memory, and never waits.
+/// Owned memory of any kind. Dropping it never waits: the memory is reused or freed after its last use.
 ///
 /// The methods that take a byte range panic if it is out of bounds.
 #[derive(Debug)]
 pub struct Buffer {
     pub(crate) allocation: Allocation,
+    pub(crate) provider: Option<Box<Provider>>,
     pub(crate) device: Device,
+}
+
+/// What keeps memory alive that is not from our heap. It is retired with the buffer's last uses.
+#[derive(Debug)]
+pub(crate) enum Provider {
+    /// The module of a bound global.
+    Module(Arc<Loaded>),
+    Foreign(Foreign),
+}
+
+/// What another library's memory belongs to.
+#[derive(Debug)]
+pub(crate) struct Foreign {
+    pub(crate) owner: Option<Owner>,
+    /// The stream that it was wrapped with. The owner may use that as it is dropped, so this field comes after.
+    pub(crate) stream: OpenStream,
 }
 
 /// Some bytes of a buffer, which this keeps alive without borrowing it, and how they are used.
@@ -40,12 +57,17 @@ impl Held {
 impl Buffer {
     /// Memory with unspecified contents, which the host can use without waiting for its last owner's work.
     pub fn idle(device: &Device, kind: MemoryKind, bytes: usize) -> Result<Self> {
-        Ok(Self { allocation: device.0.heap.allocate(kind, bytes, None)?, device: device.clone() })
+        device.0.heap.allocate(kind, bytes, None).map(|allocation| Self::from_heap(device, allocation))
     }
 
     /// Pins a vector's elements where they are. On success it is taken, and on failure left.
     pub fn pin<T: bytemuck::Pod + Send + Sync>(device: &Device, vec: &mut Vec<T>) -> Result<Self> {
-        Ok(Self { allocation: device.0.heap.pin(vec)?, device: device.clone() })
+        device.0.heap.pin(vec).map(|allocation| Self::from_heap(device, allocation))
+    }
+
+    #[inline]
+    pub(crate) fn from_heap(device: &Device, allocation: Allocation) -> Self {
+        Self { allocation, provider: None, device: device.clone() }
     }
 
     /// Its device.
@@ -59,45 +81,16 @@ impl Buffer {
         self.allocation.region()
     }
 
-    /// Waits for the operations that conflict with `mode`, and locks the range for the host.
-    pub fn host_view(&self, range: Range<usize>, mode: Mode, deadline: Deadline) -> Result<HostBytes<'_>> {
-        self.device.0.transfers.host_view(self.region().part(range), mode, deadline)
-    }
-
-    /// The same as a future.
-    pub async fn host_view_async(&self, range: Range<usize>, mode: Mode) -> Result<HostBytes<'_>> {
-        self.device.0.transfers.host_view_async(self.region().part(range), mode).await
-    }
-
-    /// Waits for the range's writers and copies it out.
-    pub fn download(&self, range: Range<usize>, to: &mut [u8]) -> Result<()> {
-        // SAFETY: a download writes only initialised bytes.
-        let to = unsafe { &mut *(&raw mut *to as *mut [MaybeUninit<u8>]) };
-        self.device.0.transfers.download(self.region().part(range), to)
-    }
-
-    /// The same into mapped memory, with one copy by the driver.
-    pub fn download_to_mapped(&self, range: Range<usize>, to: Region) -> Result<()> {
-        self.device.0.transfers.download_to_mapped(self.region().part(range), to)
-    }
-
-    /// Copies the range out at once, whatever is writing it.
-    pub fn peek(&self, range: Range<usize>, to: &mut [u8]) -> Result<()> {
-        self.device.0.transfers.peek(self.region().part(range), to)
-    }
-
-    /// Copies into the range at once, whatever is using it.
-    ///
-    /// # Safety
-    /// The host has no view of it, and whatever is using it can bear the change.
-    pub unsafe fn poke(&self, range: Range<usize>, from: &[u8]) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.device.0.transfers.poke(from, self.region().part(range)) }
+    /// Waits for the operations that conflict with using the range in `mode`. Unlike a host view, this keeps
+    /// nobody out.
+    pub fn wait(&self, range: Range<usize>, mode: Mode) -> Result<()> {
+        let region = self.region().part(range);
+        region.tracker().wait_for_conflicts(&region.claim(mode))
     }
 
     /// Makes peeks and pokes wait for the operations so far.
     pub fn end_initialization(&mut self) {
-        self.allocation.end_initialization();
+        self.allocation.tracker_mut().end_initialization();
     }
 
     /// The earlier name of [`Self::end_initialization`].
@@ -106,8 +99,33 @@ impl Buffer {
         self.end_initialization();
     }
 
-    /// Like [`Self::download`], into new memory, all of which is initialised on success.
-    pub fn download_fresh(&self, range: Range<usize>, to: &mut [MaybeUninit<u8>]) -> Result<()> {
-        self.device.0.transfers.download_fresh(self.region().part(range), to)
+    #[cold]
+    fn retire(&mut self, provider: Provider) {
+        let device = &self.device.0;
+        if device.context.is_inherited() {
+            return std::mem::forget(provider);
+        }
+        let uses = self.allocation.tracker_mut().last_uses();
+        match provider {
+            Provider::Module(module) if !uses.is_empty() => {
+                device.retired.push(Lane::Quick, uses, move |_| {
+                    drop(module);
+                    Ok(())
+                })
+            }
+            Provider::Foreign(foreign) if foreign.owner.is_some() => {
+                device.retired.push_owner(uses, foreign);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(provider) = self.provider.take() {
+            self.retire(*provider);
+        }
     }
 }

@@ -5,16 +5,21 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use gpumem_sys::{CUcontext, DriverApi, EntryPoint};
-use parking_lot::Mutex;
 
+use super::open_stream::{OpenStream, Streams};
+use super::side_streams::SideStreams;
 use crate::code::{Loaded, Loader, Runtime};
-use crate::context::{Context, DeviceInfo, cuda};
+use crate::context::{Context, DeviceInfo, OwnedStream, insist};
 use crate::error::{ErrorKind, Result};
-use crate::memory::{Heap, LiveAllocation, MemoryKind, MemoryStats};
-use crate::order::Timeline;
-use crate::resident::{Gate, Occupancy};
-use crate::transfer::Transfers;
+use crate::memory::{Allocation, Heap, LiveAllocation, MemoryKind, MemoryStats};
+use crate::order::{Timeline, Timelines};
+use crate::resident::{Occupancy, ResidentKernels, StreamPool};
+use crate::retire::RetirementQueue;
+use crate::sync::{Mutex, rank};
 use crate::wait::{Alarm, Deadline};
+
+/// The size of the pinned buffer for small peeks.
+const PEEK_BYTES: usize = 4096;
 
 /// A shared handle to one context, with its memory and its built-in kernels.
 #[derive(Clone)]
@@ -23,70 +28,73 @@ pub struct Device(pub(crate) Arc<Parts>);
 #[derive(Debug)]
 pub(crate) struct Parts {
     pub(crate) context: Arc<Context>,
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) transfers: Transfers,
-    /// The kernels that steer a graph, or why there are none. Loading them later would wait for the card.
-    pub(crate) conditions: Result<Loaded>,
+    pub(crate) timelines: Arc<Timelines>,
+    pub(crate) resident: Arc<ResidentKernels>,
+    pub(crate) retired: Arc<RetirementQueue>,
+
+    /// For copies to and from the host.
+    pub(crate) side_streams: SideStreams,
+    /// For peeks and pokes, which a simulator must know to be free to race.
+    pub(crate) peek_streams: SideStreams,
+    /// A stream and pinned memory for small peeks. Borrowing them each time would add a tenth.
+    pub(crate) small_peeks: Mutex<(OpenStream, Allocation), { rank::TRANSFER }>,
+
+    /// Our own modules are loaded with the device, because loading later would wait for every running kernel.
+    pub(crate) builtins: Arc<Loaded>,
+    /// The kernels that steer a graph, or why there are none.
+    pub(crate) conditions: Result<Arc<Loaded>>,
     pub(crate) runtime: Runtime,
     pub(crate) loader: Arc<Loader>,
+
     pub(crate) heap: Arc<Heap>,
+    pub(crate) streams: Arc<Streams>,
     ignores_watchdog: AtomicBool,
     /// The contexts with which peer access has been seen to, and whether it is on. Only one of two has
     /// the other here.
     pub(crate) peers: Mutex<Vec<(Weak<Context>, bool)>>,
     /// Its streams that other devices' trackers may hold, and with them its context.
     pub(crate) crossed: Mutex<Vec<Weak<Timeline>>>,
-    registry: Weak<Registry>,
+    siblings: Weak<OpenDevices>,
 }
 
 /// A driver's open devices.
-pub(crate) type Registry = Mutex<Vec<Device>>;
+pub(super) type OpenDevices = Mutex<Vec<Device>, { rank::DEVICES }>;
 
 impl Device {
-    pub(crate) fn new(context: Context, registry: &Arc<Registry>) -> Result<Self> {
-        let context = Arc::new(context.furnished()?);
-        let gate = Gate::new(&context);
-        let (heap, loader) = (Arc::new(Heap::new(&context, &gate)?), Loader::new(&context, &gate)?);
-        let transfers = Transfers::new(&context, &heap, &loader)?;
-        let conditions = context.api.require(EntryPoint::cuGraphConditionalHandleCreate);
-        let conditions = conditions.and_then(|()| loader.load_ptx(gpumem_kernels::CONDITIONS_PTX));
-        let runtime = Runtime::new(&context, &gate, &loader)?;
-        Ok(Self(Arc::new(Parts {
-            context,
-            gate,
-            transfers,
-            conditions,
-            runtime,
-            loader,
-            heap,
-            ignores_watchdog: false.into(),
-            peers: Mutex::default(),
-            crossed: Mutex::default(),
-            registry: Arc::downgrade(registry),
-        })))
+    pub(super) fn new(context: Context, siblings: &Arc<OpenDevices>) -> Result<Self> {
+        let context = Arc::new(context.with_bounds_report()?);
+        let resident = ResidentKernels::new(context.info.multiprocessors);
+        let retired = RetirementQueue::new(&context, &resident);
+        // What a failure has left behind is in the queue, and no `Parts` exists to close that.
+        let parts = Parts::new(context, (&resident, &retired), siblings).inspect_err(|_| retired.close())?;
+        Ok(Self(Arc::new(parts)))
     }
 
-    /// Waits for the card, frees everything, and lets go of the context. This must be the last handle.
+    /// Waits for its work, frees everything, and lets go of the context. This must be the last handle.
     pub fn close(self) -> Result<()> {
-        let Parts { context, gate, heap, .. } = &*self.0;
-        // SAFETY: the call has no requirements.
-        gate.stop(|| context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) }))?;
-        heap.finish_releases();
-        heap.streams.destroy_spare()?;
+        let Parts { timelines, resident, retired, .. } = &*self.0;
+        self.check_usable().and_then(|()| resident.check_none())?;
+        timelines.unfinished().wait(Deadline::Forever)?;
+        // An owner or a future's probe may be what holds another handle.
+        retired.wait_for_owners();
+        timelines.watcher.finish_round();
+        let Some(siblings) = self.0.siblings.upgrade() else { return self.trim() };
+        self.check_is_last_handle()?;
         self.trim()?;
-        context.watcher.finish_round();
-        let Some(registry) = self.0.registry.upgrade() else { return Ok(()) };
-        let mut devices = registry.lock();
-        if Arc::strong_count(&self.0) > 2 {
-            let problem = "it still has arrays, streams, modules or other handles; drop them first";
-            return Err(ErrorKind::invalid(problem).into());
-        }
+        let mut devices = siblings.lock();
+        self.check_is_last_handle()?;
         if self.0.crossed.lock().iter().any(|timeline| timeline.strong_count() > 0) {
             let problem = "another device's array remembers a copy on one of its streams; drop that, and trim its device";
             return Err(ErrorKind::invalid(problem).into());
         }
         devices.retain(|device| *device != self);
         Ok(())
+    }
+
+    /// Apart from the driver's own.
+    fn check_is_last_handle(&self) -> Result<()> {
+        let problem = "it still has arrays, streams, modules or other handles; drop them first";
+        if Arc::strong_count(&self.0) > 2 { Err(ErrorKind::invalid(problem).into()) } else { Ok(()) }
     }
 
     /// The driver's handle to its context.
@@ -134,7 +142,7 @@ impl Device {
 
     /// Has another thread wake a task once `probe` is true. Its argument says whether to ask the driver.
     pub fn alarm(&self, waker: &Waker, probe: impl Fn(bool) -> bool + Send + Sync + 'static) -> Alarm {
-        self.0.context.watcher.alarm(waker, probe)
+        self.0.timelines.watcher.alarm(waker, probe)
     }
 
     /// Lets kernels be resident on a card whose display watchdog may kill them.
@@ -142,11 +150,12 @@ impl Device {
         self.0.ignores_watchdog.store(ignore, Ordering::Relaxed);
     }
 
-    pub(crate) fn check_resident(&self, grid: &Occupancy) -> Result<()> {
+    /// Fails unless a grid may stay on the card, with all its blocks at once.
+    pub(super) fn check_resident(&self, grid: &Occupancy) -> Result<()> {
         if self.info().display_watchdog && !self.0.ignores_watchdog.load(Ordering::Relaxed) {
             return Err(ErrorKind::Watchdog.into());
         }
-        self.0.context.occupants.check_resident(grid)
+        self.0.resident.check_fits(grid)
     }
 
     /// The bytes that the card has free.
@@ -166,7 +175,7 @@ impl Device {
 
     /// Has this many streams ready for use beside kernels that may wait for the host.
     pub fn keep_spare_streams(&self, count: usize) -> Result<()> {
-        self.0.heap.streams.keep_spare(count)
+        self.0.streams.keep_spare(count)
     }
 
     /// What an array of this kind really gets.
@@ -187,7 +196,7 @@ impl Device {
     /// Frees all that has been dropped, waiting for the GPU as needed.
     pub fn trim(&self) -> Result<()> {
         self.0.heap.trim()?;
-        self.0.loader.unload_retired()
+        self.0.retired.trim()
     }
 
     /// Limits the bytes in use.
@@ -203,6 +212,62 @@ impl Device {
     /// Lets managed memory exceed what the card has free.
     pub fn allow_oversubscription(&self, allow: bool) {
         self.0.heap.allow_oversubscription(allow);
+    }
+}
+
+impl Parts {
+    fn new(
+        context: Arc<Context>,
+        (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
+        siblings: &Arc<OpenDevices>,
+    ) -> Result<Self> {
+        let neighbours = resident.clone();
+        let timelines = Timelines::new(&context, move |since| neighbours.check_progress(since));
+        let new_timeline = || OwnedStream::new(&context).map(|stream| timelines.over(stream));
+        let pool_timeline = context.info.memory_pools.then(new_timeline).transpose()?;
+        let heap = Heap::new(&context, (resident, retired), pool_timeline)?;
+        let loader = Loader::new(&timelines, (resident, retired), new_timeline()?);
+        let streams = Arc::new(Streams {
+            pool: StreamPool::new(&context, resident),
+            timelines: timelines.clone(),
+            retired: retired.clone(),
+            heap: heap.clone(),
+        });
+        let load = |ptx| loader.load_ptx(ptx).map(Arc::new);
+        let has_conditions = context.api.require(EntryPoint::cuGraphConditionalHandleCreate);
+        Ok(Self {
+            builtins: load(gpumem_kernels::BUILTIN_PTX)?,
+            side_streams: SideStreams::new(&streams)?,
+            small_peeks: Mutex::new((streams.open_one()?, heap.staging(PEEK_BYTES)?)),
+            peek_streams: SideStreams::new(&streams)?,
+            conditions: has_conditions.and_then(|()| load(gpumem_kernels::CONDITIONS_PTX)),
+            runtime: Runtime::new(&loader)?,
+            resident: resident.clone(),
+            retired: retired.clone(),
+            ignores_watchdog: false.into(),
+            peers: Mutex::default(),
+            crossed: Mutex::default(),
+            siblings: Arc::downgrade(siblings),
+            context,
+            timelines,
+            loader,
+            heap,
+            streams,
+        })
+    }
+}
+
+impl Drop for Parts {
+    /// The driver keeps its devices open, so this runs only in `close`, or once the driver itself has gone.
+    /// After it each field is destroyed as it is dropped.
+    fn drop(&mut self) {
+        if self.context.is_inherited() {
+            return;
+        }
+        if self.resident.check_none().is_ok() {
+            _ = insist(|| self.timelines.unfinished().wait_where_possible());
+        }
+        self.retired.close();
     }
 }
 

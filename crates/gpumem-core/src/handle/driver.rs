@@ -4,15 +4,16 @@ use std::sync::{Arc, OnceLock};
 
 use gpumem_sys::{CUcontext, DriverApi, Libcuda};
 
+use super::device::{Device, OpenDevices};
+use super::open_stream::Owner;
 use crate::context::{Api, Context, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Device, Owner, Registry};
 
 /// An initialised function table. It keeps its devices open, because closing one waits for the GPU.
 #[derive(Debug)]
 pub struct Driver {
     api: Api,
-    devices: Arc<Registry>,
+    devices: Arc<OpenDevices>,
 }
 
 impl Driver {
@@ -45,7 +46,7 @@ impl Driver {
         known.map_or_else(|| self.register(Context::open(&self.api, ordinal)?), usable)
     }
 
-    /// The same for a context of somebody else's. Null is the one that is current.
+    /// Opens a device in a context of somebody else's, or returns the one that it has. Null is the current context.
     ///
     /// # Safety
     /// The context is alive until `owner` is dropped.
@@ -78,12 +79,12 @@ fn usable(device: Device) -> Result<Device> {
 }
 
 impl Drop for Driver {
-    /// So that the devices close now, and not a moment later on one of their threads.
+    /// Waits for the devices' threads to let go of them, so that they close now and not a moment later.
     fn drop(&mut self) {
         if self.api.process.is_current() {
             let devices = std::mem::take(&mut *self.devices.lock());
-            devices.iter().for_each(|device| device.0.heap.finish_releases());
-            devices.iter().for_each(|device| device.0.context.watcher.finish_round());
+            devices.iter().for_each(|device| device.0.retired.wait_for_owners());
+            devices.iter().for_each(|device| device.0.timelines.watcher.finish_round());
         }
     }
 }

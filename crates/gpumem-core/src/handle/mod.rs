@@ -1,22 +1,31 @@
 //! What users hold: drivers, devices, streams, buffers and modules.
+//!
+//! A [`Device`] puts together one of each of the mechanisms in the folders below this one. Every other handle holds
+//! its device, which keeps that open. Copies, graphs and loans are built on these handles, in the folders above.
 
+mod argument;
 mod buffer;
+mod builtin;
 mod device;
 mod driver;
 mod module;
 mod open_stream;
+mod side_streams;
 mod slot;
 mod spawned;
 mod stream;
 
+pub use argument::Argument;
 pub use buffer::{Buffer, Held};
+pub(crate) use buffer::{Foreign, Provider};
+pub(crate) use builtin::{Sink, check_copy, check_whole_elements, launch_on};
 pub use device::Device;
-pub(crate) use device::{Parts, Registry};
+pub(crate) use device::Parts;
 pub use driver::Driver;
 pub use module::{Function, Module};
-pub(crate) use open_stream::OpenTimeline;
+pub(crate) use open_stream::OpenStream;
 pub use open_stream::Owner;
-pub(crate) use slot::Slots;
+pub(crate) use side_streams::{Lease, MayBlock};
 pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use spawned::{Launch, Residency};
 pub use stream::{Stream, Timestamp};

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::RwLock;
-
+use super::buffer::{Buffer, Provider};
+use super::device::Device;
+use super::spawned::{Launch, Residency};
+use super::stream::Stream;
 use crate::code::{Arguments, Dims, Fixed, Kernel, Loaded, Shape};
-use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, Device, Launch, Residency, Stream};
-use crate::memory::Allocation;
-use crate::order::{Mode, Timeline};
+use crate::memory::{Allocation, MemoryKind};
+use crate::order::{Access, Mode};
+use crate::sync::Mutex;
+use crate::wait::Deadline;
 
 /// A shared handle to loaded code.
 #[derive(Debug, Clone)]
@@ -20,16 +22,17 @@ pub struct Module(Arc<Shared>);
 struct Shared {
     loaded: Arc<Loaded>,
     /// Every launch counts as a use of each of these: we cannot see which kernel names which.
-    globals: RwLock<Vec<Global>>,
+    globals: Mutex<Vec<Global>>,
     /// Spares the launches of most modules that lock.
     has_globals: AtomicBool,
     device: Device,
 }
 
-#[derive(Debug)]
-struct Global {
-    buffer: Arc<Buffer>,
-    mode: Mode,
+/// A variable that has been bound, and the mode in which a launch uses it.
+#[derive(Debug, Clone)]
+pub(crate) struct Global {
+    pub(crate) buffer: Arc<Buffer>,
+    pub(crate) mode: Mode,
 }
 
 /// A kernel that keeps its module alive, and may admit only some shapes.
@@ -67,7 +70,7 @@ impl Module {
 
     fn new(device: &Device, loaded: Loaded) -> Result<Self> {
         // Loading has waited for every kernel anyway, and comes before any can be spawned.
-        device.0.heap.streams.replenish()?;
+        device.0.streams.replenish()?;
         device.0.runtime.prepare_for(&loaded).map(|()| Self::over(device, Arc::new(loaded)))
     }
 
@@ -80,9 +83,9 @@ impl Module {
         &self.0.loaded
     }
 
-    /// The globals that are bound now, each with the mode in which a launch uses it.
-    pub(crate) fn bound_globals(&self) -> Vec<(Arc<Buffer>, Mode)> {
-        self.0.globals.read().iter().map(|global| (global.buffer.clone(), global.mode)).collect()
+    /// The globals that are bound now.
+    pub(crate) fn bound_globals(&self) -> Vec<Global> {
+        self.0.globals.lock().clone()
     }
 
     /// The names of its kernels.
@@ -100,7 +103,7 @@ impl Module {
     }
 
     /// Binds a global, which every later launch from this module then uses in `mode`. The first
-    /// binding waits for the device, because earlier launches were not recorded in it.
+    /// binding waits for all the device's streams, because earlier launches were not recorded in its tracker.
     ///
     /// # Safety
     /// No kernel uses it in a stronger mode, or is being launched during this call.
@@ -109,26 +112,36 @@ impl Module {
         let (address, len) =
             loaded.global(name)?.ok_or_else(|| ErrorKind::NoSuchGlobal { name: name.into() })?;
         let is_it = |global: &Global| global.buffer.region().address() == address;
-        if !globals.read().iter().any(is_it) {
-            let current = device.0.context.enter()?;
-            // SAFETY: the call has no requirements.
-            device.0.gate.stop(|| unsafe { cuda!(current, cuCtxSynchronize()) })?;
+        let is_bound = globals.lock().iter().any(is_it);
+        if !is_bound {
+            device.0.resident.check_none()?;
+            device.0.timelines.unfinished().wait(Deadline::Forever)?;
         }
-        let mut globals = globals.write();
+        let mut globals = globals.lock();
         if let Some(global) = globals.iter_mut().find(|global| is_it(global)) {
             let problem = "it is bound already; use or drop that array";
-            Arc::get_mut(&mut global.buffer).ok_or(ErrorKind::invalid(problem))?.allocation.change_hands();
+            let allocation =
+                &mut Arc::get_mut(&mut global.buffer).ok_or(ErrorKind::invalid(problem))?.allocation;
             global.mode = global.mode.max(mode);
+            allocation.is_constant = global.mode == Mode::Read;
+            allocation.tracker_mut().change_hands();
             return Ok(global.buffer.clone());
         }
-        // SAFETY: the variable lives as long as its module, which is unloaded only on an idle device.
-        let allocation = unsafe {
-            Allocation::owned_by(loaded.clone(), &device.0.context, address, len, mode == Mode::Read)
-        };
-        let buffer = Arc::new(Buffer { allocation, device: device.clone() });
+        // SAFETY: the variable lives as long as its module, which the buffer holds until its uses have ended.
+        let mut allocation =
+            unsafe { Allocation::borrowed(&device.0.context, MemoryKind::Device, (address, None), len) };
+        allocation.is_constant = mode == Mode::Read;
+        let provider = Some(Box::new(Provider::Module(loaded.clone())));
+        let buffer = Arc::new(Buffer { allocation, provider, device: device.clone() });
         globals.push(Global { buffer: buffer.clone(), mode });
         has_globals.store(true, Ordering::Release);
         Ok(buffer)
+    }
+}
+
+impl Global {
+    pub(crate) fn access(&self) -> Access<'_> {
+        self.buffer.region().access(self.mode)
     }
 }
 
@@ -154,14 +167,20 @@ impl Function {
     /// # Safety
     /// With these arguments and this shape, it stays inside them and writes none that is for reading.
     pub unsafe fn launch(&self, stream: &Stream, shape: &Shape, arguments: Arguments) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_on(&stream.open.timeline, shape, arguments, &[]) }
+        let launch = |arguments: Arguments| {
+            // SAFETY: we hold the module, and the caller vouches for the rest.
+            unsafe { self.kernel().launch(&stream.open.timeline, (shape, &self.fixed), arguments) }
+        };
+        if self.module.0.has_globals.load(Ordering::Acquire) {
+            return self.with_implied_accesses(arguments, &[], launch);
+        }
+        launch(arguments)
     }
 
     /// Starts it on a stream of its own, as a kernel that may wait for the host.
     ///
     /// # Safety
-    /// As for [`Self::launch`], but it may also use `shared`.
+    /// With these arguments and this shape, it stays inside them and `shared`, and writes no argument that is for reading.
     pub unsafe fn spawn(
         &self,
         shape: &Shape,
@@ -170,13 +189,20 @@ impl Function {
         shared: &[&Buffer],
     ) -> Result<Launch> {
         let grid = self.kernel().occupancy(shape, &self.fixed)?;
-        Launch::start(self.device(), self.name(), [&grid], |timeline| {
-            if residency == Residency::Required {
-                self.device().check_resident(&grid)?;
-            }
-            // SAFETY: the caller's promise.
-            unsafe { self.launch_on(timeline, shape, arguments, shared) }
-        })
+        self.with_implied_accesses(
+            arguments,
+            shared,
+            |Arguments { values, sizes, accesses, writes_constant }| {
+                Launch::start(self.device(), (self.name(), vec![grid]), accesses, |timeline, accesses| {
+                    if residency == Residency::Required {
+                        self.device().check_resident(&grid)?;
+                    }
+                    let arguments = Arguments { values, sizes, accesses, writes_constant };
+                    // SAFETY: we hold the module, and the caller vouches for the rest.
+                    unsafe { self.kernel().launch(timeline, (shape, &self.fixed), arguments) }
+                })
+            },
+        )
     }
 
     /// How many blocks it would have in this shape. Fails if they could not all be resident.
@@ -190,34 +216,19 @@ impl Function {
         &self.module.0.device
     }
 
-    /// # Safety
-    /// As for [`Self::spawn`].
-    #[inline]
-    unsafe fn launch_on(
+    /// Adds the memory that a launch uses without an argument for it: the module's bound globals, and `shared`.
+    fn with_implied_accesses<R>(
         &self,
-        timeline: &Arc<Timeline>,
-        shape: &Shape,
-        arguments: Arguments,
+        Arguments { values, sizes, accesses, writes_constant }: Arguments,
         shared: &[&Buffer],
-    ) -> Result<()> {
-        let (module, shape) = (&*self.module.0, (shape, &self.fixed));
-        if shared.is_empty() && !module.has_globals.load(Ordering::Acquire) {
-            // SAFETY: we hold the module, and the caller vouches for the rest.
-            return unsafe { self.kernel().launch(timeline, shape, arguments) };
-        }
-        module.device.0.context.check_usable()?;
-        let globals = module.globals.read();
-        let mut accesses = arguments.accesses.to_vec();
-        accesses.extend(globals.iter().map(|global| global.buffer.region().access(global.mode)));
+        launch: impl FnOnce(Arguments) -> Result<R>,
+    ) -> Result<R> {
+        self.device().check_usable()?;
+        let globals = self.module.bound_globals();
+        let mut accesses = accesses.to_vec();
+        accesses.extend(globals.iter().map(Global::access));
         accesses.extend(shared.iter().map(|buffer| buffer.region().access(Mode::Write)));
-        let arguments = Arguments {
-            accesses: &mut accesses,
-            values: arguments.values,
-            sizes: arguments.sizes,
-            writes_constant: arguments.writes_constant,
-        };
-        // SAFETY: as above.
-        unsafe { self.kernel().launch(timeline, shape, arguments) }
+        launch(Arguments { values, sizes, accesses: &mut accesses, writes_constant })
     }
 
     #[inline]

@@ -1,20 +1,18 @@
 //! Small pieces of mapped memory for one message each, which a stream reuses without a wait.
 //!
-//! Each use of a slot has a higher number, with which its message is tagged. A slot is reused only if
-//! its last kernel has ended or is on the same stream. So a late message may arrive, but before the next
-//! one and under its old number.
+//! Each use of a slot has a higher number, with which its message is tagged. Invariant: a slot is reused only if
+//! its last kernel has ended or is on the same stream. So the message of an abandoned use may still arrive, but it
+//! comes before the next one, and under its old number, which the new reader ignores.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
+use super::device::Device;
 use crate::error::Result;
-use crate::handle::Device;
 use crate::memory::{Allocation, Region};
-use crate::order::{Mode, Timeline};
-use crate::transfer::HostBytes;
+use crate::order::{Holder, Mode, Timeline};
+use crate::sync::Mutex;
 use crate::wait::Deadline;
 
 /// The 8-byte words in a slot.
@@ -65,8 +63,13 @@ impl Slots {
 
     #[cold]
     fn make(&self) -> Result<Arc<Slot>> {
-        let allocation = self.device.0.heap.small_staging(SLOT_WORDS * 8)?;
-        HostBytes::in_place(allocation.region(), Mode::Write, Deadline::Forever)?.get_mut().fill(0);
+        let mut allocation = self.device.0.heap.small_staging(SLOT_WORDS * 8)?;
+        let region = allocation.region();
+        let lock = region.lock(Mode::Write, Holder::Copy, Deadline::Forever)?;
+        // SAFETY: the lock lets the host write these bytes.
+        unsafe { region.host().expect("staging is host memory").write_bytes(0, region.len()) };
+        drop(lock);
+        allocation.tracker_mut().share_as_atomics();
         let (is_sealed, awaited_since, last_due) = Default::default();
         Ok(Arc::new(Slot {
             allocation,
@@ -86,7 +89,7 @@ impl Slot {
         slot.number = slot.number.checked_add(1)?;
         slot.taken_at = Instant::now();
         (slot.is_sealed, slot.awaited_since, slot.last_due) = Default::default();
-        slot.allocation.is_clear_for(timeline).then_some(shared)
+        slot.allocation.tracker_mut().is_clear_for(Some(timeline)).then_some(shared)
     }
 
     /// The number of this use. No word has it in its high half until a kernel puts it there.
@@ -101,7 +104,7 @@ impl Slot {
         self.taken_at
     }
 
-    /// Its memory, for a launch to write.
+    /// Its memory, for a launch to write. Host views and copies from the host fail with `Locked`.
     #[inline]
     pub fn region(&self) -> Region<'_> {
         self.allocation.region()
@@ -111,7 +114,7 @@ impl Slot {
     #[inline]
     pub fn words(&self) -> &[AtomicU64] {
         let first = self.region().host().expect("staging is host memory");
-        // SAFETY: the memory is ours, aligned and that long, and the host now uses it only as atomics.
+        // SAFETY: the memory is ours, aligned and that long, and its tracker refuses every other reference.
         unsafe { std::slice::from_raw_parts(first.as_ptr().cast(), SLOT_WORDS) }
     }
 

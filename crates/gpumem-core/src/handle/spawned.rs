@@ -1,11 +1,11 @@
-//! A kernel that may wait for the host, on a stream of its own.
+//! A resident kernel, on a stream of its own.
 
 use std::sync::Arc;
 
+use super::device::Device;
 use crate::error::Result;
-use crate::handle::Device;
-use crate::order::{Point, Timeline};
-use crate::resident::Occupancy;
+use crate::order::{Access, Point, Timeline, wait_for_copies};
+use crate::resident::{Occupancy, ResidentKernel};
 use crate::wait::Deadline;
 
 /// Whether a grid needs all its blocks on the card at once, for as long as the host likes.
@@ -17,24 +17,30 @@ pub enum Residency {
     Required,
 }
 
-/// A shared handle to such a kernel. Until it ends or is released, nothing may queue behind it.
+/// A shared handle to a kernel that may wait for the host. Until it ends or is released, nothing may queue behind it.
 #[derive(Debug, Clone)]
 pub struct Launch(Arc<Timeline>);
 
 impl Launch {
-    /// Has `enqueue` put one operation on a new stream. `grids` are what it may hold of the card at once.
+    /// Has `enqueue` put one operation with these accesses on a new stream. `grids` are what that operation may
+    /// hold of the card at once.
     pub(crate) fn start<'a>(
         device: &Device,
-        name: &str,
-        grids: impl IntoIterator<Item = &'a Occupancy>,
-        enqueue: impl FnOnce(&Arc<Timeline>) -> Result<()>,
+        (name, grids): (&str, Vec<Occupancy>),
+        accesses: &mut [Access<'a>],
+        enqueue: impl FnOnce(&Arc<Timeline>, &mut [Access<'a>]) -> Result<()>,
     ) -> Result<Self> {
-        let open = device.0.heap.open_timeline()?;
-        let timeline = &open.timeline;
-        timeline.reserve_for_waiter(name);
-        device.0.gate.admit(timeline, grids.into_iter().copied().collect(), || enqueue(timeline))?;
+        let open = device.0.streams.open()?;
+        let (timeline, weak) = (&open.timeline, Arc::downgrade(&open.timeline));
+        timeline.reserve_for_resident_kernel(name);
+        // The retirement queue keeps the timeline alive until the kernel has ended.
+        let check_has_left = Box::new(move || weak.upgrade().map_or(Ok(()), |it| it.check_can_be_awaited()));
+        let kernel = ResidentKernel { name: name.into(), grids, check_has_left };
+        accesses.iter().try_for_each(|access| access.check_device(timeline))?;
+        let _no_copies = wait_for_copies(accesses);
+        device.0.resident.launch(kernel, || enqueue(timeline, accesses))?;
         if device.batches_launches() {
-            // Only to send it off. A fault is kept for the next caller.
+            // Asking about the stream makes the driver send the launch off. A fault is kept for the next caller.
             _ = timeline.is_idle();
         }
         // Nothing more is submitted, so the stream is a spare one again as soon as the kernel ends.
@@ -63,7 +69,7 @@ impl Launch {
 
     /// Waits for the kernel to end, as a future.
     pub async fn wait_async(&self) -> Result<()> {
-        Point::tail_of(&self.0)?.reached().await
+        Point::tail_async(&self.0).await?.reached().await
     }
 }
 

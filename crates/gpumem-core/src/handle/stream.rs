@@ -1,24 +1,34 @@
-//! A user's stream, and the operations that it takes.
+//! A user's stream. Its copies and fills are in `transfer`.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpumem_sys::*;
 
+use super::buffer::Buffer;
+use super::device::Device;
+use super::open_stream::{OpenStream, Owner};
+use super::slot::{Slot, SlotLease, Slots};
 use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, Device, OpenTimeline, Owner, Slot, SlotLease, Slots};
 use crate::memory::{Location, MemoryKind, Region};
-use crate::order::{Event, Point, Timeline, submit};
-use crate::transfer::Backlog;
+use crate::order::{Event, Point, submit};
+use crate::sync::{Mutex, rank};
 use crate::wait::Deadline;
 
 /// A queue of operations. Each also waits for the conflicting ones on other streams.
 pub struct Stream {
-    pub(crate) open: OpenTimeline,
-    backlog: Backlog,
+    pub(crate) open: OpenStream,
+    pub(crate) staged_uploads: Mutex<StagedUploads, { rank::TRANSFER }>,
     slots: Arc<Slots>,
     device: Device,
+}
+
+/// Bounds the pinned memory that waits in a stream's queue.
+#[derive(Debug, Default)]
+pub(crate) struct StagedUploads {
+    pub(crate) checkpoint: Option<Point>,
+    pub(crate) bytes_since_checkpoint: usize,
 }
 
 /// A moment in a stream, by the card's clock.
@@ -28,7 +38,7 @@ pub struct Timestamp(Event, Device);
 impl Stream {
     /// A new stream, which does not synchronise with the default one.
     pub fn new(device: &Device) -> Result<Self> {
-        device.0.heap.open_timeline().map(|open| Self::over(device, open))
+        device.0.streams.open().map(|open| Self::over(device, open))
     }
 
     /// A stream of somebody else's, who may go on using it.
@@ -43,22 +53,17 @@ impl Stream {
         }
         // SAFETY: the caller's promise.
         unsafe { check_context(&device.0.context, raw) }?;
-        // SAFETY: it is that context's, and the open timeline keeps its owner.
-        let timeline = unsafe { Timeline::adopt(&device.0.context, raw) }?;
-        device
-            .0
-            .heap
-            .introduce(&timeline)
-            .map(|()| Self::over(device, OpenTimeline::adopted(timeline, owner)))
+        // SAFETY: it is that context's, and the caller promises the rest.
+        unsafe { device.0.streams.adopt(raw, owner) }.map(|open| Self::over(device, open))
     }
 
-    fn over(device: &Device, open: OpenTimeline) -> Self {
-        Self { open, backlog: Backlog::default(), slots: Slots::new(device), device: device.clone() }
+    fn over(device: &Device, open: OpenStream) -> Self {
+        Self { open, staged_uploads: Mutex::default(), slots: Slots::new(device), device: device.clone() }
     }
 
-    /// The driver's handle.
+    /// The driver's handle. From now on, each operation first asks whether the stream is being captured.
     pub fn raw(&self) -> CUstream {
-        self.open.timeline.raw
+        self.open.timeline.expose()
     }
 
     /// Its device.
@@ -69,13 +74,7 @@ impl Stream {
     /// Memory with unspecified contents, which this stream can use without a wait.
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
         let allocation = self.device.0.heap.allocate(kind, bytes, Some(&self.open.timeline))?;
-        Ok(Buffer { allocation, device: self.device.clone() })
-    }
-
-    /// Memory that holds a copy of `from`.
-    pub fn allocate_copy(&self, kind: MemoryKind, from: &[u8]) -> Result<Buffer> {
-        let buffer = Buffer::idle(&self.device, kind, from.len())?;
-        self.upload(from, buffer.region()).map(|()| buffer)
+        Ok(Buffer::from_heap(&self.device, allocation))
     }
 
     /// A slot that this stream can write without a wait.
@@ -89,26 +88,7 @@ impl Stream {
     /// # Panics
     /// If it is empty, or too long for that.
     pub fn post(&self, from: Region, to: &Slot) -> Result<()> {
-        self.device.0.transfers.post(&self.open.timeline, from, to.region(), to.number())
-    }
-
-    /// Repeats `element` over the region.
-    pub fn fill(&self, to: Region, element: &[u8]) -> Result<()> {
-        // A wide element takes a kernel, and those cannot write a constant. There are at most 64 KiB of them.
-        if to.is_constant() && element.len() > 1 {
-            return self.upload(&element.repeat(to.len() / element.len()), to);
-        }
-        self.device.0.transfers.fill(&self.open.timeline, to, element)
-    }
-
-    /// Copies between regions of any kinds.
-    pub fn copy(&self, from: Region, to: Region) -> Result<()> {
-        self.device.0.transfers.copy(&self.open.timeline, from, to)
-    }
-
-    /// Copies from the host, and has finished with `from` on return.
-    pub fn upload(&self, from: &[u8], to: Region) -> Result<()> {
-        self.device.0.transfers.upload(&self.open.timeline, &self.backlog, from, to)
+        self.device.0.post(&self.open.timeline, from, to.region(), to.number())
     }
 
     /// Moves managed memory ahead of its use.
@@ -123,9 +103,9 @@ impl Stream {
 
     /// Waits for the operations that there are now, as a future.
     pub fn wait_async(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (tail, device) = (Point::tail_of(&self.open.timeline), self.device.clone());
+        let (tail, device) = (Point::tail_async(&self.open.timeline), self.device.clone());
         // Holding the device keeps it from being closed meanwhile.
-        async move { tail?.wait_async().await.and(device.check_usable()) }
+        async move { tail.await?.wait_async().await.and(device.check_usable()) }
     }
 
     /// Whether every operation so far has finished.
@@ -143,7 +123,7 @@ impl Stream {
             value = Some(enqueue(stream));
             Ok(())
         })?;
-        Ok(value.expect("the door enqueues whenever it succeeds"))
+        Ok(value.expect("`submit` enqueues whenever it succeeds"))
     }
 
     /// Notes the time at which the stream gets here.
@@ -187,7 +167,7 @@ impl Timestamp {
         for moment in [earlier, self] {
             Deadline::Forever.wait(|| {
                 Ok(moment.0.has_happened(&current)?
-                    || context.occupants.check_progress(since).map(|()| false)?)
+                    || self.1.0.resident.check_progress(since).map(|()| false)?)
             })?;
         }
         let mut milliseconds = 0.0;

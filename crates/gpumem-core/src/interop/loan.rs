@@ -1,13 +1,14 @@
 //! Letting somebody else's calls use a buffer, in a stream's order.
 //!
-//! A loan is two empty operations with a lock between them. The first makes the stream wait for what
-//! conflicts, and the second stands for all that the borrower has queued. No mutex is held meanwhile.
+//! 1. [`Loan::begin`] locks the range, and submits an empty operation, which makes the stream wait for what conflicts.
+//! 2. The borrower queues its work. No mutex is held meanwhile.
+//! 3. The end submits a second empty operation, which stands for that work in the tracker, and unlocks the range.
 
 use std::mem::ManuallyDrop;
 
 use crate::error::Result;
-use crate::handle::{Held, OpenTimeline, Stream};
-use crate::order::{Reservation, submit};
+use crate::handle::{Held, OpenStream, Stream};
+use crate::order::{Access, LoanLock, record_foreign_work, submit};
 
 /// Forgetting it keeps the range locked and the memory alive for ever.
 #[derive(Debug)]
@@ -16,46 +17,54 @@ pub struct Loan(Option<ManuallyDrop<Terms>>);
 #[derive(Debug)]
 struct Terms {
     /// First, so that it is gone before the block can change hands.
-    lock: Reservation,
+    lock: LoanLock,
     held: Held,
-    stream: OpenTimeline,
+    stream: OpenStream,
 }
 
 impl Loan {
     /// Makes the stream follow all that conflicts, and refuses any more until the end.
     pub fn begin(stream: &Stream, held: Held) -> Result<Self> {
         held.buffer.device.check_usable()?;
-        let terms = Terms { lock: held.region().reserve(held.mode)?, held, stream: stream.open.clone() };
-        terms.pass().map(|()| Self(Some(ManuallyDrop::new(terms))))
+        let region = held.region();
+        let lock = region.tracker().lock_for_loan(region.claim(held.mode), &stream.open.timeline)?;
+        let terms = Terms { lock, held, stream: stream.open.clone() };
+        terms.submit_nothing().map(|()| Self(Some(ManuallyDrop::new(terms))))
     }
 
-    /// Counts all that is on the stream by now as using the range. If that fails, it is as if forgotten.
+    /// Counts all that is on the stream by now as using the range. It fails only after a fault or a fork.
+    ///
+    /// If the stream is being captured, conflicting uses fail with `Locked` until the capture has ended.
     pub fn end(mut self) -> Result<()> {
         self.settle()
     }
 
     fn settle(&mut self) -> Result<()> {
         let Some(terms) = self.0.take() else { return Ok(()) };
-        let (outcome, context) = (terms.pass(), &terms.stream.timeline.context);
-        // After a fault nothing is running.
-        if outcome.is_ok() || !context.is_usable() && !context.is_inherited() {
-            drop(ManuallyDrop::into_inner(terms));
+        let context = terms.stream.timeline.context.clone();
+        context.api.process.check()?;
+        // The operation needs no driver call to be recorded. Whoever first asks about it then records its event.
+        if terms.submit_nothing().is_err() {
+            record_foreign_work(&terms.stream.timeline, &terms.access());
         }
-        outcome
+        drop(ManuallyDrop::into_inner(terms));
+        context.check_usable()
     }
 }
 
 impl Terms {
-    fn pass(&self) -> Result<()> {
-        let access = self.held.region().access(self.held.mode).reserved_by(&self.lock);
-        submit(&self.stream.timeline, &mut [access], |_, _| Ok(())).map(drop)
+    fn access(&self) -> Access<'_> {
+        self.held.region().access(self.held.mode).for_loan(&self.lock)
+    }
+
+    fn submit_nothing(&self) -> Result<()> {
+        submit(&self.stream.timeline, &mut [self.access()], |_, _| Ok(())).map(drop)
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        if let Err(error) = self.settle() {
-            tracing::error!(%error, "a loan could not be ended, so its array stays locked");
-        }
+        // The next call reports a fault or a fork.
+        _ = self.settle();
     }
 }

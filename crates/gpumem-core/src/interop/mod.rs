@@ -1,4 +1,4 @@
-//! Other libraries and other devices.
+//! Other libraries and other devices: lending our memory, wrapping theirs, and copying between cards.
 
 mod loan;
 mod peer;
@@ -6,4 +6,3 @@ mod pointer;
 mod wrapped;
 
 pub use loan::Loan;
-pub(crate) use pointer::identify;

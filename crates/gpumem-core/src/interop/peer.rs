@@ -1,15 +1,27 @@
 //! Copies between devices.
+//!
+//! | The two sides | The copy |
+//! |---|---|
+//! | at most one is device memory | `cuMemcpyAsync`, on a stream of the card that has the device memory |
+//! | cards with peer access | `cuMemcpyAsync` |
+//! | cards without it, whose pools can never grant access to any card | `cuMemcpyPeerAsync` |
+//! | any other two cards | in pieces through pinned memory, with each card copying its own side |
+//!
+//! `cuMemcpyPeerAsync` has been reported to lose data once a pool has granted access, to whichever card.
 
 use std::sync::Arc;
 
 use gpumem_sys::*;
 
 use crate::context::cuda;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, check_lengths};
 use crate::handle::{Device, Parts, Stream};
 use crate::memory::{MemoryKind, Region};
-use crate::order::{Mode, submit_across};
-use crate::transfer::check_lengths;
+use crate::order::{Mode, Timeline, submit_across};
+use crate::sync::outside_locks;
+
+/// The size of each of the two pinned buffers of a staged copy.
+const PIECE_BYTES: usize = 8 << 20;
 
 /// One side of a copy.
 type Side<'a> = (&'a Device, Region<'a>);
@@ -28,59 +40,95 @@ impl Stream {
             return Ok(());
         }
         match [from, to].map(|(device, region)| (region.kind() == MemoryKind::Device).then_some(device)) {
-            [Some(_), Some(_)] => self.enqueue_across(from, to, !connect(source, target)?),
+            [Some(_), Some(_)] if connect(source, target)? => self.copy_directly(from.1, to.1),
+            [Some(_), Some(_)] if pool_may_be_shared(&source.0)? || pool_may_be_shared(&target.0)? => {
+                self.copy_through_host(from, to)
+            }
+            [Some(_), Some(_)] => self.copy_by_peer_call(from, to),
             // Only its own card is sure to reach memory from a pool.
             [Some(card), None] | [None, Some(card)] if card != self.device() => {
-                Self::new(card)?.enqueue_across(from, to, false)?;
-                self.note_crossing();
-                submit_across(&self.open.timeline, &mut [to.1.access(Mode::Read)], |_, _| Ok(())).map(drop)
+                Self::new(card)?.copy_directly(from.1, to.1).and_then(|()| self.follow_writers_of(to.1))
             }
-            _ => self.enqueue_across(from, to, false),
+            _ => self.copy_directly(from.1, to.1),
         }
     }
 
-    /// The driver's peer call needs no access, and goes through the host. It has been reported to lose data
-    /// once a pool has granted access, so it is used only without.
-    fn enqueue_across(&self, (source, from): Side, (target, to): Side, lacks_access: bool) -> Result<()> {
+    fn copy_directly(&self, from: Region, to: Region) -> Result<()> {
         // Pinned memory may have another device address in each context, but has one on the host.
         let [from_address, to_address] =
             [from, to].map(|side| side.host().map_or(side.address(), |host| host.as_ptr() as u64));
-        let (accesses, bytes) = (&mut [from.access(Mode::Read), to.access(Mode::Write)], from.len());
-        self.note_crossing();
-        // SAFETY: both regions have that length, and the door keeps them alive for the operation.
-        submit_across(&self.open.timeline, accesses, |current, stream| unsafe {
-            if lacks_access {
-                cuda!(
-                    current,
-                    cuMemcpyPeerAsync(to_address, target.raw(), from_address, source.raw(), bytes, stream)
-                )
-            } else {
-                cuda!(current, cuMemcpyAsync(to_address, from_address, bytes, stream))
-            }
+        let accesses = &mut [from.access(Mode::Read), to.access(Mode::Write)];
+        // SAFETY: both regions have that length, and their trackers keep them alive for the operation.
+        submit_across(self.crossing(), accesses, |current, stream| unsafe {
+            cuda!(current, cuMemcpyAsync(to_address, from_address, from.len(), stream))
         })
         .map(drop)
     }
 
-    fn note_crossing(&self) {
+    fn copy_by_peer_call(&self, (source, from): Side, (target, to): Side) -> Result<()> {
+        let accesses = &mut [from.access(Mode::Read), to.access(Mode::Write)];
+        // SAFETY: both regions have that length, and their trackers keep them alive for the operation.
+        submit_across(self.crossing(), accesses, |current, stream| unsafe {
+            cuda!(
+                current,
+                cuMemcpyPeerAsync(
+                    to.address(),
+                    target.raw(),
+                    from.address(),
+                    source.raw(),
+                    from.len(),
+                    stream
+                )
+            )
+        })
+        .map(drop)
+    }
+
+    /// One buffer fills while the other empties. Their trackers order the two streams, so the host does not wait.
+    fn copy_through_host(&self, (source, from): Side, (target, to): Side) -> Result<()> {
+        let is_on_source = self.device() == source;
+        let other = Self::new(if is_on_source { target } else { source })?;
+        let (down, up) = if is_on_source { (self, &other) } else { (&other, self) };
+        let starts = (0..from.len()).step_by(PIECE_BYTES);
+        let buffers = starts.clone().take(2).map(|_| source.0.heap.staging(PIECE_BYTES.min(from.len())));
+        let buffers = buffers.collect::<Result<Vec<_>>>()?;
+        for (start, buffer) in starts.zip(buffers.iter().cycle()) {
+            let piece = start..from.len().min(start + PIECE_BYTES);
+            let buffer = buffer.region().part(0..piece.len());
+            down.copy_directly(from.part(piece.clone()), buffer)?;
+            up.copy_directly(buffer, to.part(piece))?;
+        }
+        self.follow_writers_of(to)
+    }
+
+    /// So that waiting for this stream waits for a copy that another stream has made in its name.
+    fn follow_writers_of(&self, region: Region) -> Result<()> {
+        submit_across(self.crossing(), &mut [region.access(Mode::Read)], |_, _| Ok(())).map(drop)
+    }
+
+    /// Its timeline, noted as one that another device's tracker may hold.
+    fn crossing(&self) -> &Arc<Timeline> {
         let (mut crossed, own) = (self.device().0.crossed.lock(), Arc::downgrade(&self.open.timeline));
         crossed.retain(|earlier| earlier.strong_count() > 0 && !earlier.ptr_eq(&own));
         crossed.push(own);
+        &self.open.timeline
     }
 }
 
-/// Lets each reach the other's memory, and says whether they can now. That takes the hardware, and both gates.
+/// Lets each device reach the other's memory, and says whether they can now. That takes the hardware, and a moment
+/// at which neither has a resident kernel.
 fn connect(a: &Device, b: &Device) -> Result<bool> {
-    // One order for any two, so that their gates cannot deadlock.
+    // The lock order asks for this.
     let (first, second) = if Arc::as_ptr(&a.0) < Arc::as_ptr(&b.0) { (&a.0, &b.0) } else { (&b.0, &a.0) };
     let other = Arc::downgrade(&second.context);
     let known = || first.peers.lock().iter().find(|(known, _)| known.ptr_eq(&other)).map(|peer| peer.1);
     if known().is_none() {
-        first.gate.stop_or_put_off(|| {
-            second.gate.stop(|| {
+        first.resident.synchronize_or_put_off(|| {
+            second.resident.synchronize(|| {
                 if known().is_some() {
                     return Ok(());
                 }
-                let are_peers = can_reach(first, second)? && can_reach(second, first)?;
+                let are_peers = enable_access(first, second)? && enable_access(second, first)?;
                 if are_peers {
                     first.heap.share_with(second.context.device)?;
                     second.heap.share_with(first.context.device)?;
@@ -93,21 +141,37 @@ fn connect(a: &Device, b: &Device) -> Result<bool> {
     Ok(known().unwrap_or(false))
 }
 
-/// Turns peer access on between the contexts, if the hardware has it.
-fn can_reach(guest: &Parts, host: &Parts) -> Result<bool> {
-    let (current, mut is_possible) = (guest.context.enter()?, 0);
-    // SAFETY: the pointer is valid, and we hold both contexts.
-    unsafe {
-        cuda!(current, cuDeviceCanAccessPeer(&mut is_possible, guest.context.device, host.context.device))?;
-        if is_possible == 0 {
-            return Ok(false);
-        }
-        match cuda!(current, cuCtxEnablePeerAccess(host.context.raw, 0)) {
-            Err(error) if !error.is_driver(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) => {
-                tracing::warn!(%error, "copies between two devices will go through the host");
-                Ok(false)
-            }
-            _ => Ok(true),
-        }
+/// Turns peer access on from one context to the other, if the hardware has it.
+fn enable_access(guest: &Parts, host: &Parts) -> Result<bool> {
+    if !can_reach(guest.context.device, host)? {
+        return Ok(false);
     }
+    let current = guest.context.enter()?;
+    // SAFETY: we hold both contexts.
+    match unsafe { cuda!(current, cuCtxEnablePeerAccess(host.context.raw, 0)) } {
+        Err(error) if !error.is_driver(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) => {
+            outside_locks(
+                move || tracing::warn!(%error, "copies between two devices will go through the host"),
+            );
+            Ok(false)
+        }
+        _ => Ok(true),
+    }
+}
+
+/// Whether the device's pool has granted access to another card, or could do so while a copy is queued.
+fn pool_may_be_shared(device: &Parts) -> Result<bool> {
+    let (api, mut count) = (&device.context.api, 0);
+    // SAFETY: the pointer is valid.
+    unsafe { cuda!(api, cuDeviceGetCount(&mut count)) }?;
+    let mut others =
+        (0..count).filter(|&card| device.context.info.memory_pools && card != device.context.device);
+    others.try_fold(false, |any, card| Ok(any || can_reach(card, device)?))
+}
+
+fn can_reach(guest: CUdevice, host: &Parts) -> Result<bool> {
+    let (api, mut is_possible) = (&host.context.api, 0);
+    // SAFETY: the pointer is valid.
+    unsafe { cuda!(api, cuDeviceCanAccessPeer(&mut is_possible, guest, host.context.device)) }?;
+    Ok(is_possible != 0)
 }

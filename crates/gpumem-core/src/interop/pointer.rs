@@ -7,7 +7,7 @@ use gpumem_sys::*;
 
 use crate::context::{Context, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::memory::{Block, MemoryKind};
+use crate::memory::{Allocation, MemoryKind};
 
 /// Zero wherever the driver has nothing to say.
 #[derive(Default)]
@@ -23,15 +23,18 @@ struct Attributes {
     range_size: usize,
 }
 
-/// A block over `bytes` bytes of foreign memory, if they can serve as that kind in this context.
-pub(crate) fn identify(
+/// An allocation over `bytes` bytes of foreign memory, if they can serve as that kind in this context.
+///
+/// # Safety
+/// If there is such memory, it stays valid until the result has been dropped and its operations have finished.
+pub(super) unsafe fn identify(
     context: &Arc<Context>,
     kind: MemoryKind,
     address: u64,
     bytes: usize,
-) -> Result<Block> {
+) -> Result<Allocation> {
     if bytes == 0 {
-        return Ok(Block::empty(context));
+        return Ok(Allocation::empty(context, kind));
     }
     let found = Attributes::of(context, address)?;
     let (description, serves) = match found.memory_type {
@@ -66,7 +69,8 @@ pub(crate) fn identify(
         return Err(ErrorKind::BeyondAllocation { address, bytes, available }.into());
     }
     let host = NonNull::new(found.on_host as *mut u8).filter(|_| kind != MemoryKind::Device);
-    Ok(Block::new(context, found.on_device, host, bytes))
+    // SAFETY: the driver has given these addresses, and the caller promises the rest.
+    Ok(unsafe { Allocation::borrowed(context, kind, (found.on_device, host), bytes) })
 }
 
 impl Attributes {

@@ -2,11 +2,12 @@
 
 use gpumem_sys::CUstream;
 
-use crate::context::{Current, cuda, insist};
+use super::pointer::identify;
+use crate::context::{Current, insist};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, Stream};
+use crate::handle::{Buffer, Foreign, Provider, Stream};
 use crate::memory::MemoryKind;
-use crate::order::{Mode, submit};
+use crate::order::{Mode, record_foreign_work, submit, wait_for_copies};
 
 impl Buffer {
     /// Tracks foreign memory that is ready in the stream's order. It has no owner until it is given one.
@@ -14,17 +15,29 @@ impl Buffer {
     /// # Safety
     /// The memory is alive, and nobody else uses it, until that owner is dropped or the buffer is revoked.
     pub unsafe fn wrap(stream: &Stream, kind: MemoryKind, address: u64, bytes: usize) -> Result<Self> {
-        let device = stream.device().clone();
-        // SAFETY: the caller's promise.
-        let mut allocation = unsafe { device.0.heap.wrap(&stream.open, kind, address, bytes) }?;
-        allocation.end_initialization();
-        Ok(Self { allocation, device })
+        let (device, kind) = (stream.device().clone(), stream.device().actual_kind(kind));
+        device.check_usable()?;
+        // SAFETY: the caller's promise, and the owner is dropped only after the buffer's last use.
+        let mut allocation = unsafe { identify(&device.0.context, kind, address, bytes) }?;
+        device.0.retired.start_thread()?;
+        // This stands for the work that is on the stream now.
+        submit(&stream.open.timeline, &mut [allocation.region().access(Mode::Write)], nothing)?;
+        allocation.tracker_mut().end_initialization();
+        device.0.heap.register(&allocation);
+        tracing::trace!(?kind, bytes, address, "wrapping foreign memory");
+        let provider = Provider::Foreign(Foreign { owner: None, stream: stream.open.clone() });
+        Ok(Self { allocation, provider: Some(Box::new(provider)), device })
     }
 
     /// Gives a wrapped buffer what to drop after its last use.
+    ///
+    /// # Panics
+    /// Unless it is wrapped, and has no owner yet.
     pub fn set_owner<O: Send + Sync + 'static>(&mut self, owner: O) {
-        let place = self.allocation.owner().filter(|place| place.is_none());
-        *place.expect("it is wrapped, and has no owner") = Some(Box::new(owner));
+        match self.provider.as_deref_mut() {
+            Some(Provider::Foreign(Foreign { owner: place @ None, .. })) => *place = Some(Box::new(owner)),
+            _ => panic!("the buffer is not wrapped, or has an owner"),
+        }
     }
 
     /// Makes the stream that it was wrapped with follow all its uses, and gives its owner back.
@@ -32,40 +45,38 @@ impl Buffer {
     /// # Safety
     /// On success it is only dropped.
     pub unsafe fn take_owner<O: 'static>(&mut self) -> Result<O> {
-        let problem = "the array does not wrap memory with an owner of that type";
-        let is_it =
-            self.allocation.owner().is_some_and(|owner| owner.as_ref().is_some_and(|owner| owner.is::<O>()));
-        let home = self.allocation.home_stream().filter(|_| is_it).ok_or(ErrorKind::invalid(problem))?;
-        submit(&home.timeline, &mut [self.region().access(Mode::Write)], nothing)?;
-        let owner = self.allocation.owner().and_then(|owner| owner.take()?.downcast().ok());
-        Ok(*owner.expect("it has that type"))
+        match self.provider.as_deref_mut() {
+            Some(Provider::Foreign(Foreign { owner, stream }))
+                if owner.as_ref().is_some_and(|it| it.is::<O>()) =>
+            {
+                submit(&stream.timeline, &mut [self.allocation.region().access(Mode::Write)], nothing)?;
+                Ok(*owner.take().and_then(|owner| owner.downcast().ok()).expect("it has that type"))
+            }
+            _ => Err(ErrorKind::invalid("the array does not wrap memory with an owner of that type").into()),
+        }
     }
 
     /// Ends the use of a wrapped buffer that others may still hold: the stream that it was wrapped with
-    /// follows all its uses, and later ones fail. If that cannot be arranged, this waits for them.
+    /// follows all its uses, and later ones fail. If that cannot be arranged, this waits for those uses.
+    ///
+    /// # Panics
+    /// Unless it is wrapped.
     pub fn revoke(&self) {
-        let (region, home) = (self.region(), self.allocation.home_stream().expect("it is wrapped"));
+        let Some(Provider::Foreign(Foreign { stream, .. })) = self.provider.as_deref() else {
+            panic!("the buffer is not wrapped");
+        };
         if self.device.check_usable().is_err() {
             return;
         }
-        let lock = region.reserve(Mode::Write);
-        let follow =
-            |lock| submit(&home.timeline, &mut [region.access(Mode::Write).reserved_by(lock)], nothing);
-        let is_followed = lock.as_ref().is_ok_and(|lock| follow(lock).is_ok());
-        region
-            .tracker()
-            .mark_lost(ErrorKind::invalid("the memory was borrowed for a call that has returned"));
-        let context = &self.device.0.context;
-        let wait = || {
-            region.tracker().wait_regardless()?;
-            if lock.is_ok() {
-                return Ok(());
-            }
-            // SAFETY: the call has no requirements. A forgotten loan's work is known to no tracker.
-            context.enter().and_then(|current| unsafe { cuda!(current, cuCtxSynchronize()) })
-        };
-        if !is_followed {
-            _ = insist(wait);
+        let (tracker, everything) = (self.region().tracker(), self.region().access(Mode::Write));
+        tracker.mark_lost(ErrorKind::invalid("the memory was borrowed for a call that has returned"));
+        drop(wait_for_copies(std::slice::from_ref(&everything)));
+        // A loan that was forgotten has never recorded its borrower's work.
+        for (borrower, claim) in tracker.loans() {
+            record_foreign_work(&borrower, &tracker.access(claim));
+        }
+        if submit(&stream.timeline, &mut [everything.ignoring_locks()], nothing).is_err() {
+            _ = insist(|| tracker.unfinished().wait_regardless());
         }
     }
 }

@@ -1,6 +1,5 @@
 //! An owned block, and borrowed ranges of it.
 
-use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -13,9 +12,8 @@ use super::block::{Block, MemoryKind};
 use super::pool::Pool;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::handle::{OpenTimeline, Owner};
-use crate::order::{Access, Claim, HostLock, Mode, Reservation, Timeline, Tracker, WHOLE};
-use crate::retire::{Foreign, Reaper};
+use crate::order::{Access, Claim, Holder, HostLock, Mode, Tracker, WHOLE};
+use crate::sync::outside_locks;
 use crate::wait::Deadline;
 
 #[derive(Debug)]
@@ -24,94 +22,46 @@ pub(crate) struct Allocation {
     len: usize,
     /// What the memory really is, which for a unified array may be mapped.
     kind: MemoryKind,
-    home: Home,
-}
-
-#[derive(Debug)]
-enum Home {
-    Pool(Arc<Pool>),
-    /// Somebody else's. It is `None` only while it is dropped.
-    Foreign(Arc<Reaper>, Option<Box<Foreign>>),
-    /// Not ours to free. The owner, if there is any memory, outlasts the operations on it.
-    Elsewhere {
-        _owner: Option<Arc<dyn Any + Send + Sync>>,
-        is_constant: bool,
-    },
+    /// Where the block goes when this is dropped. `None` for memory that is not ours to free.
+    pool: Option<Arc<Pool>>,
+    /// Whether it may be in constant memory, which only the driver's own copies and fills can write.
+    pub(crate) is_constant: bool,
 }
 
 impl Allocation {
     pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize) -> Self {
+        let (kind, address) = (pool.source.kind(), block.address);
         block.tracker.label.bytes.store(len, Ordering::Relaxed);
-        tracing::trace!(kind = ?pool.source.kind(), bytes = len, address = block.address, "allocating");
-        Self {
-            block: ManuallyDrop::new(block),
-            len,
-            kind: pool.source.kind(),
-            home: Home::Pool(pool.clone()),
-        }
+        outside_locks(move || tracing::trace!(?kind, bytes = len, address, "allocating"));
+        Self { block: ManuallyDrop::new(block), len, kind, pool: Some(pool.clone()), is_constant: false }
     }
 
-    pub(super) fn foreign(reaper: &Arc<Reaper>, foreign: Foreign, block: Block, kind: MemoryKind) -> Self {
-        let (len, home) = (block.capacity, Home::Foreign(reaper.clone(), Some(Box::new(foreign))));
-        block.tracker.label.bytes.store(len, Ordering::Relaxed);
-        tracing::trace!(?kind, bytes = len, address = block.address, "wrapping foreign memory");
-        Self { block: ManuallyDrop::new(Box::new(block)), len, kind, home }
+    pub(crate) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
+        Self::unpooled(Block::empty(context), kind)
     }
 
-    /// The stream that foreign memory was wrapped with.
-    pub(crate) fn home_stream(&self) -> Option<&OpenTimeline> {
-        let Home::Foreign(_, foreign) = &self.home else { return None };
-        foreign.as_ref().map(|foreign| &foreign.stream)
-    }
-
-    /// The place of foreign memory's owner.
-    pub(crate) fn owner(&mut self) -> Option<&mut Option<Owner>> {
-        let Home::Foreign(_, foreign) = &mut self.home else { return None };
-        foreign.as_mut().map(|foreign| &mut foreign.owner)
-    }
-
-    pub(super) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
-        let block = ManuallyDrop::new(Box::new(Block::empty(context)));
-        Self { block, len: 0, kind, home: Home::Elsewhere { _owner: None, is_constant: false } }
-    }
-
-    /// Tracks device memory that belongs to `owner`.
+    /// Tracks memory that is not ours to free: a module's variable, or another library's allocation.
     ///
     /// # Safety
-    /// The memory stays valid while `owner` lives and until the operations on it have finished.
-    pub(crate) unsafe fn owned_by(
-        owner: Arc<dyn Any + Send + Sync>,
+    /// Kernels see `len` bytes at `address`, and the host sees them at `host` if that is given. They stay valid
+    /// until this has been dropped and its operations have finished.
+    pub(crate) unsafe fn borrowed(
         context: &Arc<Context>,
-        address: CUdeviceptr,
+        kind: MemoryKind,
+        (address, host): (CUdeviceptr, Option<NonNull<u8>>),
         len: usize,
-        is_constant: bool,
     ) -> Self {
-        let block = ManuallyDrop::new(Box::new(Block::new(context, address, None, len)));
-        Self {
-            block,
-            len,
-            kind: MemoryKind::Device,
-            home: Home::Elsewhere { _owner: Some(owner), is_constant },
-        }
+        Self::unpooled(Block::new(context, address, host, len), kind)
     }
 
-    /// Whether it may be in constant memory, which only the driver's own copies and fills can write.
-    pub(crate) fn is_constant(&self) -> bool {
-        matches!(self.home, Home::Elsewhere { is_constant: true, .. })
+    fn unpooled(block: Block, kind: MemoryKind) -> Self {
+        let len = block.capacity;
+        Self { block: ManuallyDrop::new(Box::new(block)), len, kind, pool: None, is_constant: false }
     }
 
-    pub(crate) fn end_initialization(&mut self) {
-        self.block.tracker.end_initialization();
-    }
-
-    /// Whether that stream could use it with no wait, as far as is known without the driver.
     #[inline]
-    pub(crate) fn is_clear_for(&mut self, follower: &Timeline) -> bool {
-        self.block.tracker.is_clear_for(Some(follower))
-    }
-
-    pub(crate) fn change_hands(&mut self) {
-        self.block.tracker.change_hands();
+    pub(crate) fn tracker_mut(&mut self) -> &mut Tracker {
+        &mut self.block.tracker
     }
 
     #[inline]
@@ -122,29 +72,17 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let foreign = if let Home::Foreign(_, foreign) = &mut self.home { foreign.take() } else { None };
-        // Only the reaper may drop an owner. If a `tracing` subscriber panics before that, it leaks.
-        let foreign = ManuallyDrop::new(foreign);
         if self.block.tracker.context.is_inherited() {
             return;
         }
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        let label = &block.tracker.label;
-        tracing::trace!(
-            bytes = self.len,
-            address = block.address,
-            label = label.name().as_deref(),
-            "retiring"
-        );
-        label.clear();
-        match (&self.home, ManuallyDrop::into_inner(foreign)) {
-            (Home::Pool(pool), _) => pool.retire(block, self.len),
-            (Home::Foreign(reaper, _), Some(foreign)) if foreign.owner.is_some() => {
-                reaper.retire(*foreign, block)
-            }
-            _ => {}
+        let (bytes, address, label) = (self.len, block.address, block.tracker.label.name());
+        block.tracker.label.clear();
+        if let Some(pool) = &self.pool {
+            pool.take_back(block, bytes);
         }
+        outside_locks(move || tracing::trace!(bytes, address, label = label.as_deref(), "retiring"));
     }
 }
 
@@ -215,12 +153,8 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(crate) fn lock(self, mode: Mode, deadline: Deadline) -> Result<HostLock<'a>> {
-        self.tracker().lock(self.claim(mode), deadline)
-    }
-
-    pub(crate) fn reserve(self, mode: Mode) -> Result<Reservation> {
-        self.tracker().reserve(self.claim(mode))
+    pub(crate) fn lock(self, mode: Mode, holder: Holder, deadline: Deadline) -> Result<HostLock<'a>> {
+        self.tracker().lock(self.claim(mode), holder, deadline)
     }
 
     /// Its allocation's label.
@@ -228,18 +162,18 @@ impl<'a> Region<'a> {
         self.tracker().label.name()
     }
 
-    /// Sets that.
+    /// Sets its allocation's label.
     pub fn set_label(self, label: &str) {
         self.tracker().label.set_name(label);
     }
 
-    /// Puts that on an error which has none.
+    /// Puts its allocation's label on an error that has none.
     pub fn blame(self, error: Error) -> Error {
         self.tracker().blame(error)
     }
 
     pub(crate) fn is_constant(self) -> bool {
-        self.allocation.is_constant()
+        self.allocation.is_constant
     }
 
     pub(crate) fn overlaps(self, other: Region) -> bool {

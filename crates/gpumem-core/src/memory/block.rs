@@ -38,17 +38,17 @@ impl MemoryKind {
 
 /// Dropping a block leaks it, which is safe whatever the GPU is doing. Its `Source` frees it.
 #[derive(Debug)]
-pub(crate) struct Block {
+pub(super) struct Block {
     /// Where kernels see it.
-    pub(crate) address: CUdeviceptr,
+    pub(super) address: CUdeviceptr,
     /// Where the host sees it, if it does.
-    pub(crate) host: Option<NonNull<u8>>,
-    pub(crate) capacity: usize,
-    pub(crate) tracker: Tracker,
+    pub(super) host: Option<NonNull<u8>>,
+    pub(super) capacity: usize,
+    pub(super) tracker: Tracker,
     /// Cleared once the block differs from a new one of its size.
-    pub(crate) reusable: AtomicBool,
+    pub(super) reusable: AtomicBool,
     /// The owner of the user's own memory that we pinned.
-    pub(crate) registered: Option<ManuallyDrop<Box<dyn Any + Send + Sync>>>,
+    pub(super) registered: Option<ManuallyDrop<Box<dyn Any + Send + Sync>>>,
 }
 
 // SAFETY: the pointer is to memory that the block owns, and the tracker's locks guard each use of it.
@@ -57,7 +57,7 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub(crate) fn new(
+    pub(super) fn new(
         context: &Arc<Context>,
         address: CUdeviceptr,
         host: Option<NonNull<u8>>,
@@ -74,7 +74,7 @@ impl Block {
     }
 
     /// No memory, at a host address that is good for an empty slice of any element type.
-    pub(crate) fn empty(context: &Arc<Context>) -> Self {
+    pub(super) fn empty(context: &Arc<Context>) -> Self {
         Self::new(context, 0, NonNull::new(std::ptr::without_provenance_mut(MAX_ALIGN)), 0)
     }
 }

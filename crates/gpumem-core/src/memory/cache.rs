@@ -1,4 +1,4 @@
-//! Retired blocks, by size. Nothing here calls the driver.
+//! The blocks of dropped allocations, by size. Nothing here calls the driver.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,8 +7,6 @@ use crate::order::Timeline;
 
 /// How many of a size's latest blocks are examined, so that a miss takes constant time.
 const LOOK_BACK: usize = 8;
-/// The size under which blocks that cannot be reused are filed. No request has it.
-const UNUSABLE: usize = 0;
 
 /// The size of block that serves a request: at most a sixteenth, and at most 2 MiB, larger.
 pub(super) fn size_class(bytes: usize) -> usize {
@@ -28,10 +26,9 @@ impl Cache {
         self.bytes
     }
 
-    pub(super) fn put(&mut self, mut block: Box<Block>) {
-        let size = if *block.reusable.get_mut() { block.capacity } else { UNUSABLE };
+    pub(super) fn put(&mut self, block: Box<Block>) {
         self.bytes += block.capacity;
-        self.by_size.entry(size).or_default().push_back(block);
+        self.by_size.entry(block.capacity).or_default().push_back(block);
     }
 
     /// A recent block that is known to be idle, or to be in use only by `follower`.
@@ -47,12 +44,10 @@ impl Cache {
         self.by_size.get_mut(&size)?.pop_front().inspect(|block| self.bytes -= block.capacity)
     }
 
-    /// The sizes that have blocks, in the order in which to give them up: useless ones, then large ones.
+    /// The sizes that have blocks, in the order in which to give them up: the largest first.
     pub(super) fn sizes_to_evict(&mut self) -> Vec<usize> {
         self.by_size.retain(|_, blocks| !blocks.is_empty());
-        let mut sizes: Vec<usize> = self.by_size.keys().rev().copied().collect();
-        sizes.sort_by_key(|&size| size != UNUSABLE);
-        sizes
+        self.by_size.keys().rev().copied().collect()
     }
 }
 

@@ -14,11 +14,10 @@ use super::registry::{BlockRegistry, LiveAllocation};
 use super::source::{self, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::handle::OpenTimeline;
-use crate::interop::identify;
-use crate::order::{Claim, Mode, Timeline, WHOLE, submit};
-use crate::resident::{Gate, Streams};
-use crate::retire::{Foreign, Reaper};
+use crate::order::Timeline;
+use crate::resident::ResidentKernels;
+use crate::retire::RetirementQueue;
+use crate::sync::outside_locks;
 use crate::wait::Deadline;
 
 const MIB: usize = 1 << 20;
@@ -47,37 +46,26 @@ pub(crate) struct Heap {
     staging: Arc<Pool>,
     oversubscribe: AtomicBool,
     registry: BlockRegistry,
-    reaper: Arc<Reaper>,
-    /// Last, so that the pools can still tell whether a kernel may be waiting for the host.
-    pub(crate) streams: Arc<Streams>,
 }
 
 impl Heap {
-    pub(crate) fn new(context: &Arc<Context>, gate: &Arc<Gate>) -> Result<Self> {
+    /// `pool_timeline` orders the allocations and frees of the driver's pool, on a card that has pools.
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
+        pool_timeline: Option<Arc<Timeline>>,
+    ) -> Result<Arc<Self>> {
         let managed = if context.info.concurrent_managed_access { Source::Managed } else { Source::Pinned };
-        Ok(Self {
+        let pool = |source, cache_budget| Pool::new((resident, retired), source, cache_budget);
+        Ok(Arc::new(Self {
             context: context.clone(),
-            device: Pool::new(context, gate, Source::for_device_memory(context)?, 256 * MIB),
-            mapped: Pool::new(context, gate, Source::Pinned, 1024 * MIB),
-            unified: Pool::new(context, gate, managed, 256 * MIB),
-            staging: Pool::new(context, gate, Source::Pinned, 512 * MIB),
+            device: pool(Source::for_device_memory(pool_timeline)?, 256 * MIB),
+            mapped: pool(Source::Pinned, 1024 * MIB),
+            unified: pool(managed, 256 * MIB),
+            staging: pool(Source::Pinned, 512 * MIB),
             oversubscribe: false.into(),
             registry: BlockRegistry::default(),
-            reaper: Reaper::new(gate),
-            streams: Streams::new(context, gate),
-        })
-    }
-
-    /// A stream for work on this heap's memory, until it is dropped.
-    pub(crate) fn open_timeline(&self) -> Result<OpenTimeline> {
-        let open = OpenTimeline::take_from(&self.streams)?;
-        self.introduce(&open.timeline).map(|()| open)
-    }
-
-    /// The same for as long as the device is open. It makes no more spare ones, so a drop can call it.
-    pub(crate) fn lasting_timeline(&self) -> Result<Arc<Timeline>> {
-        let timeline = self.streams.take()?;
-        self.introduce(&timeline).map(|()| timeline)
+        }))
     }
 
     /// Readies a stream for work on this heap's memory.
@@ -100,14 +88,22 @@ impl Heap {
         self.allocate_from(self.pool(kind), bytes, bytes, follower)
     }
 
-    /// Idle pinned memory.
+    /// Idle pinned memory for a copy.
     pub(crate) fn staging(&self, bytes: usize) -> Result<Allocation> {
-        // Copies come in all sizes, and coarse classes let them share blocks.
-        let coarse = if bytes <= 16 * MIB { bytes.next_power_of_two().max(4096) } else { bytes };
-        self.allocate_from(&self.staging, bytes, coarse, None)
+        self.allocate_from(&self.staging, bytes, staging_room(bytes), None)
     }
 
-    /// The same for callers that always ask for one small size.
+    /// Like [`Self::staging`], but gives `None` where that would have to pin or to free memory, which can block.
+    pub(crate) fn cached_staging(&self, bytes: usize) -> Result<Option<Allocation>> {
+        self.context.check_usable()?;
+        if bytes == 0 {
+            return self.staging(0).map(Some);
+        }
+        let block = self.staging.take_clear(bytes, self.block_size(staging_room(bytes)), None)?;
+        Ok(block.map(|block| Allocation::pooled(&self.staging, block, bytes)))
+    }
+
+    /// Idle pinned memory for a caller that always asks for one small size.
     pub(crate) fn small_staging(&self, bytes: usize) -> Result<Allocation> {
         self.allocate_from(&self.staging, bytes, bytes, None)
     }
@@ -117,37 +113,16 @@ impl Heap {
         let (pool, bytes) = (&self.mapped, size_of_val(vec.as_slice()));
         self.allocate_with(pool, bytes, || {
             let reservation = pool.reserve(bytes)?;
-            self.grow(pool, bytes, || source::register(&self.context, &pool.gate, vec))
+            self.grow(pool, bytes, || source::register(&self.context, &pool.resident, vec))
                 .inspect(|_| reservation.keep())
         })
     }
 
-    /// Tracks somebody else's memory, which is ready in that stream's order. It has no owner yet.
-    ///
-    /// # Safety
-    /// It is alive, and nobody else uses it, until the owner that it is then given is dropped.
-    pub(crate) unsafe fn wrap(
-        &self,
-        stream: &OpenTimeline,
-        kind: MemoryKind,
-        address: u64,
-        bytes: usize,
-    ) -> Result<Allocation> {
-        let kind = self.actual_kind(kind);
-        let block = identify(&self.context, kind, address, bytes)?;
-        self.reaper.start()?;
-        submit(
-            &stream.timeline,
-            &mut [block.tracker.access(Claim { range: WHOLE, mode: Mode::Write })],
-            |_, _| Ok(()),
-        )?;
-        self.registry.add(&block, kind);
-        Ok(Allocation::foreign(&self.reaper, Foreign { owner: None, stream: stream.clone() }, block, kind))
-    }
-
-    /// Waits until the owners of dropped foreign memory have been dropped too.
-    pub(crate) fn finish_releases(&self) {
-        self.reaper.finish();
+    /// Lists another library's memory among the live allocations, until its allocation is dropped.
+    pub(crate) fn register(&self, allocation: &Allocation) {
+        let region = allocation.region();
+        region.tracker().label.bytes.store(region.len(), Ordering::Relaxed);
+        self.registry.add(region.block(), region.kind());
     }
 
     /// Waits until every allocation so far has happened, which takes no kernel.
@@ -177,7 +152,7 @@ impl Heap {
             if room > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
                 return Err(ErrorKind::OutOfMemory { bytes }.into());
             }
-            let size = if self.context.checks_bounds() { room } else { size_class(room) };
+            let size = self.block_size(room);
             if let Some(block) = pool.take_clear(bytes, size, follower)? {
                 return Ok(block);
             }
@@ -188,6 +163,11 @@ impl Heap {
                 .map_or_else(|| self.grow(pool, bytes, obtain), Ok)
                 .inspect(|_| reservation.keep())
         })
+    }
+
+    /// A driver that checks bounds gets exact sizes, since padding would hide an overrun.
+    fn block_size(&self, room: usize) -> usize {
+        if self.context.checks_bounds() { room } else { size_class(room) }
     }
 
     /// `get` gives a block, and counts `bytes` as in use.
@@ -231,9 +211,10 @@ impl Heap {
             }
             outcome => outcome,
         }?;
-        tracing::debug!(kind = ?pool.source.kind(), bytes = block.capacity, address = block.address, "new block from the driver");
+        let (kind, bytes, address) = (pool.source.kind(), block.capacity, block.address);
+        outside_locks(move || tracing::debug!(?kind, bytes, address, "new block from the driver"));
         if !std::ptr::eq(pool, &*self.staging) {
-            self.registry.add(&block, pool.source.kind());
+            self.registry.add(&block, kind);
         }
         Ok(block)
     }
@@ -241,7 +222,7 @@ impl Heap {
     /// Managed memory takes nothing from the card until it is touched, and the driver does not say
     /// how much of it has been. So all of it counts as still to come.
     fn check_subscription(&self, pool: &Pool) -> Result<()> {
-        if !matches!(pool.source, Source::Managed) || self.oversubscribe.load(Ordering::Relaxed) {
+        if !matches!(*pool.source, Source::Managed) || self.oversubscribe.load(Ordering::Relaxed) {
             return Ok(());
         }
         let usage = pool.usage()?;
@@ -285,4 +266,9 @@ impl Heap {
             MemoryKind::Unified => &self.unified,
         }
     }
+}
+
+/// Copies come in all sizes, and coarse classes let them share blocks.
+fn staging_room(bytes: usize) -> usize {
+    if bytes <= 16 * MIB { bytes.next_power_of_two().max(4096) } else { bytes }
 }

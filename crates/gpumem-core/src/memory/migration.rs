@@ -53,7 +53,7 @@ impl Region<'_> {
             return timeline.context.check_usable();
         }
         let to = to.as_device(&timeline.context);
-        // SAFETY: the region is managed memory, which the door keeps alive for the operation.
+        // SAFETY: the region is managed memory, whose tracker keeps it alive for the operation.
         submit(timeline, &mut [self.access(Mode::Read)], |current, stream| unsafe {
             cuda!(current, cuMemPrefetchAsync(self.address(), self.len(), to, stream))
         })

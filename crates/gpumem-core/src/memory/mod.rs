@@ -1,8 +1,12 @@
-//! Allocations, and the pools that they come from and retire to.
+//! The allocator: allocations, and the pools that they come from and go back to.
 //!
-//! A `Source` gets blocks from the driver. A `Pool` puts a cache and accounts in front of one, and a
-//! device's [`Heap`] has a pool for each kind of memory. Dropping an [`Allocation`] only retires its
-//! block: most ways of freeing memory wait for every running kernel.
+//! A device's [`Heap`] has a `Pool` for each kind of memory. A pool puts a cache and accounts in front of a
+//! `Source`, which gets *blocks* from the driver. An [`Allocation`] owns one block, whose life goes like this:
+//!
+//! 1. `Heap::allocate` takes a cached block of the right size, or has the source obtain a new one.
+//! 2. Dropping the allocation puts the block in the cache, with its unfinished uses. That makes no driver call.
+//! 3. It is reused once it is idle, or at once by the one stream that is still using it.
+//! 4. When the cache is over its budget or is trimmed, the block goes to the retirement queue, which frees it.
 
 mod allocation;
 mod block;
@@ -15,7 +19,6 @@ mod source;
 
 pub(crate) use allocation::Allocation;
 pub use allocation::Region;
-pub(crate) use block::Block;
 pub use block::{MAX_ALIGN, MemoryKind};
 pub(crate) use heap::Heap;
 pub use heap::MemoryStats;

@@ -1,16 +1,16 @@
 //! One kind of memory: its source, its cache and its accounts.
 
 use std::sync::Arc;
-
-use parking_lot::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::block::Block;
 use super::cache::Cache;
 use super::source::Source;
-use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::Timeline;
-use crate::resident::Gate;
+use crate::resident::ResidentKernels;
+use crate::retire::{Lane, RetirementQueue};
+use crate::sync::Mutex;
 use crate::wait::Deadline;
 
 /// How many old blocks a miss asks the driver about before it settles for a new one.
@@ -30,9 +30,11 @@ pub struct MemoryUsage {
 
 #[derive(Debug)]
 pub(super) struct Pool {
-    pub(super) context: Arc<Context>,
-    pub(super) source: Source,
-    pub(super) gate: Arc<Gate>,
+    pub(super) source: Arc<Source>,
+    pub(super) resident: Arc<ResidentKernels>,
+    retired: Arc<RetirementQueue>,
+    /// The bytes of its blocks that are in that queue.
+    retiring: Arc<AtomicUsize>,
     /// Never held across a driver call, because `Drop` takes it.
     state: Mutex<State>,
 }
@@ -56,8 +58,7 @@ pub(super) struct Reservation<'a> {
 
 impl Pool {
     pub(super) fn new(
-        context: &Arc<Context>,
-        gate: &Arc<Gate>,
+        (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
         source: Source,
         cache_budget: usize,
     ) -> Arc<Self> {
@@ -69,7 +70,13 @@ impl Pool {
             limit: usize::MAX,
             cache_budget,
         };
-        Arc::new(Self { context: context.clone(), gate: gate.clone(), source, state: Mutex::new(state) })
+        Arc::new(Self {
+            source: Arc::new(source),
+            resident: resident.clone(),
+            retired: retired.clone(),
+            retiring: Arc::default(),
+            state: Mutex::new(state),
+        })
     }
 
     pub(super) fn set_limit(&self, bytes: usize) {
@@ -81,9 +88,9 @@ impl Pool {
     }
 
     pub(super) fn usage(&self) -> Result<MemoryUsage> {
-        let spare = self.source.spare()?;
+        let uncached = self.source.spare()? + self.retiring();
         let state = self.state.lock();
-        Ok(MemoryUsage { in_use: state.in_use, cached: state.cache.bytes() + spare, peak: state.peak })
+        Ok(MemoryUsage { in_use: state.in_use, cached: state.cache.bytes() + uncached, peak: state.peak })
     }
 
     pub(super) fn reserve(&self, bytes: usize) -> Result<Reservation<'_>> {
@@ -115,11 +122,31 @@ impl Pool {
     }
 
     /// Takes back the block of a dropped allocation, with whatever is still using it.
-    pub(super) fn retire(&self, mut block: Box<Block>, bytes: usize) {
+    pub(super) fn take_back(&self, mut block: Box<Block>, bytes: usize) {
         block.tracker.change_hands();
+        let is_reusable = *block.reusable.get_mut();
         let mut state = self.state.lock();
         state.in_use -= bytes;
-        state.cache.put(block);
+        if is_reusable {
+            return state.cache.put(block);
+        }
+        drop(state);
+        self.retire(block);
+    }
+
+    /// Hands a block to the retirement queue, to be freed after its last use.
+    fn retire(&self, mut block: Box<Block>) {
+        let (source, retiring) = (self.source.clone(), self.retiring.clone());
+        retiring.fetch_add(block.capacity, Ordering::Relaxed);
+        self.retired.push(source.lane(), block.tracker.last_uses(), move |current| {
+            retiring.fetch_sub(block.capacity, Ordering::Relaxed);
+            // SAFETY: the block is from this source, and the queue has seen its uses end.
+            unsafe { source.release(*block, current) }
+        });
+    }
+
+    fn retiring(&self) -> usize {
+        self.retiring.load(Ordering::Relaxed)
     }
 
     /// Before a new block is added: frees idle ones while the cache is over its budget or the limit.
@@ -127,45 +154,51 @@ impl Pool {
         let state = self.state.lock();
         let allowed = state.cache_budget.min(state.limit.saturating_sub(state.in_use));
         drop(state);
-        self.evict(allowed, Deadline::Poll)
+        // Those that cannot be reused go first.
+        if self.retiring() > 0 && self.state.lock().cache.bytes() + self.retiring() > allowed {
+            self.retired.reclaim(self.source.lane())?;
+        }
+        self.evict(allowed.saturating_sub(self.retiring()), Deadline::Poll)
     }
 
-    /// Frees every cached block, waiting for those still in use.
+    /// Frees every block that is not in use, waiting for those that operations are still using.
     pub(super) fn trim(&self) -> Result<()> {
         self.evict(0, Deadline::Forever)?;
-        self.gate.stop_or_put_off(|| self.source.trim())
+        if self.retiring() > 0 {
+            self.retired.trim()?;
+        }
+        self.resident.synchronize_or_put_off(|| self.source.trim())
     }
 
+    /// Frees cached blocks until at most `allowed` bytes are left, apart from those that are busy at the deadline.
     fn evict(&self, allowed: usize, deadline: Deadline) -> Result<()> {
         let is_over = || self.state.lock().cache.bytes() > allowed;
         if !is_over() {
             return Ok(());
         }
-        let evict = || self.evict_while(is_over, deadline);
-        if matches!(self.source, Source::Pooled(_)) { evict() } else { self.gate.stop_or_put_off(evict) }
-    }
-
-    fn evict_while(&self, is_over: impl Fn() -> bool, deadline: Deadline) -> Result<()> {
+        // A block that cannot be freed now is better left where it can be reused.
+        if self.source.lane() == Lane::DeviceWide
+            && let Err(error) = self.resident.check_none()
+        {
+            return ResidentKernels::or_put_off(Err(error));
+        }
         let sizes = self.state.lock().cache.sizes_to_evict();
         for size in sizes {
             while is_over() {
                 match self.take_oldest(size, deadline) {
-                    // SAFETY: the block is ours and idle.
-                    Ok(Some(block)) => unsafe { self.source.release(*block) }?,
-                    Err(error) if !matches!(error.kind(), ErrorKind::NotReady | ErrorKind::Busy { .. }) => {
-                        return Err(error);
-                    }
+                    Ok(Some(block)) => self.retire(block),
+                    Err(error) if !error.is_unfinished_work() => return Err(error),
                     _ => break,
                 }
             }
         }
-        Ok(())
+        if self.retiring() > 0 { self.retired.reclaim(self.source.lane()) } else { Ok(()) }
     }
 
     /// The oldest block of a size, once it is idle. If it is not, it goes to the back of the line.
     fn take_oldest(&self, size: usize, deadline: Deadline) -> Result<Option<Box<Block>>> {
         let Some(block) = self.state.lock().cache.take_oldest(size) else { return Ok(None) };
-        if let Err(error) = block.tracker.wait(deadline) {
+        if let Err(error) = block.tracker.unfinished().wait(deadline) {
             self.state.lock().cache.put(block);
             return Err(error);
         }
@@ -191,16 +224,15 @@ impl State {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.context.clean_up_list(|| {
-            // Once a free is queued behind them, a poll would find an unused block still busy with its allocation.
-            _ = self.source.wait_for_allocations(Deadline::Poll);
-            self.evict(0, Deadline::Poll)
-        });
+        let mut cache = std::mem::take(&mut self.state.get_mut().cache);
+        for size in cache.sizes_to_evict() {
+            std::iter::from_fn(|| cache.take_oldest(size)).for_each(|block| self.retire(block));
+        }
     }
 }
 
 impl Reservation<'_> {
-    /// Leaves the bytes in use until their block is retired.
+    /// Leaves the bytes in use until their block is taken back.
     pub(super) fn keep(self) {
         let mut state = self.pool.state.lock();
         state.reserved -= self.bytes;

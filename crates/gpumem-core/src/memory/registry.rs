@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::block::{Block, MemoryKind};
 use crate::order::Label;
+use crate::sync::Mutex;
 
 /// One array that is alive, or the memory of a live object, an arena or the like.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +29,7 @@ pub(super) struct BlockRegistry(Mutex<Vec<(Weak<Label>, MemoryKind, u64)>>);
 impl BlockRegistry {
     pub(super) fn add(&self, block: &Block, kind: MemoryKind) {
         let mut blocks = self.0.lock();
+        // Pruning only when the list is full costs a constant for each block.
         if blocks.len() == blocks.capacity() {
             blocks.retain(|(label, ..)| label.strong_count() > 0);
             let kept = blocks.len();
@@ -50,7 +50,8 @@ impl BlockRegistry {
                 bytes,
             })
         };
-        let mut live: Vec<_> = self.0.lock().iter().filter_map(describe).collect();
+        let blocks = self.0.lock().clone();
+        let mut live: Vec<_> = blocks.iter().filter_map(describe).collect();
         live.sort_by_key(|allocation| std::cmp::Reverse(allocation.bytes));
         live
     }

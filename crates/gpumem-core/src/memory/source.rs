@@ -8,24 +8,28 @@ use bytemuck::Pod;
 use gpumem_sys::*;
 
 use super::block::{Block, MemoryKind};
-use crate::context::{Context, cuda};
+use crate::context::{Context, Current, cuda};
 use crate::error::Result;
 use crate::order::{Claim, Event, Mode, Timeline, WHOLE, submit};
-use crate::resident::Gate;
+use crate::resident::ResidentKernels;
+use crate::retire::Lane;
+use crate::sync::outside_locks;
 use crate::wait::Deadline;
 
 #[derive(Debug)]
 pub(super) enum Source {
-    /// Device memory. Alone among these, its frees do not wait for running kernels.
+    /// Device memory from `cuMemAllocFromPoolAsync`. Alone among these, its frees do not wait for running kernels.
     Pooled(DriverPool),
-    /// Device memory on a card without pools.
+    /// Device memory from `cuMemAlloc`, on a card without pools.
     Plain,
+    /// `cuMemHostAlloc`
     Pinned,
+    /// `cuMemAllocManaged`
     Managed,
 }
 
-/// A stream-ordered pool of our own, with a stream of its own. Only idle blocks are freed, so that
-/// stream waits for nothing, and no user's stream ever waits for a free.
+/// A stream-ordered pool of our own. The device lends it a stream that has no other work. Only idle blocks are
+/// freed, so that stream waits for nothing, and no user's stream ever waits for a free.
 #[derive(Debug)]
 pub(super) struct DriverPool {
     raw: CUmemoryPool,
@@ -33,8 +37,14 @@ pub(super) struct DriverPool {
 }
 
 impl Source {
-    pub(super) fn for_device_memory(context: &Arc<Context>) -> Result<Self> {
-        if context.info.memory_pools { DriverPool::new(context).map(Self::Pooled) } else { Ok(Self::Plain) }
+    /// `timeline` is that of the driver's pool, on a card that has pools.
+    pub(super) fn for_device_memory(timeline: Option<Arc<Timeline>>) -> Result<Self> {
+        timeline.map_or(Ok(Self::Plain), |timeline| DriverPool::new(timeline).map(Self::Pooled))
+    }
+
+    /// Where its blocks wait to be freed.
+    pub(super) fn lane(&self) -> Lane {
+        if matches!(self, Self::Pooled(_)) { Lane::Quick } else { Lane::DeviceWide }
     }
 
     pub(super) fn kind(&self) -> MemoryKind {
@@ -49,13 +59,13 @@ impl Source {
         let current = context.enter()?;
         let mut block = Block::new(context, 0, None, bytes);
         let address = &mut block.address;
-        // SAFETY: the pointer is valid, and we own the pool. The door records the pool's allocation
+        // SAFETY: the pointer is valid, and we own the pool. `submit` records the pool's allocation
         // as a write, so that nothing touches the memory before it has happened.
         unsafe {
             match self {
                 Self::Pooled(pool) => {
-                    let initialization = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
-                    submit(&pool.timeline, &mut [initialization], |current, stream| {
+                    let allocation = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
+                    submit(&pool.timeline, &mut [allocation], |current, stream| {
                         cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
                     })?;
                 }
@@ -74,9 +84,9 @@ impl Source {
     ///
     /// # Safety
     /// It came from this source or from [`register`], and all its operations have finished.
-    pub(super) unsafe fn release(&self, block: Block) -> Result<()> {
-        let current = block.tracker.context.enter()?;
-        tracing::debug!(kind = ?self.kind(), bytes = block.capacity, address = block.address, "freeing a block");
+    pub(super) unsafe fn release(&self, block: Block, current: &Current) -> Result<()> {
+        let (kind, bytes, address) = (self.kind(), block.capacity, block.address);
+        outside_locks(move || tracing::debug!(?kind, bytes, address, "freeing a block"));
         let host = block.host.map_or(std::ptr::null_mut(), |host| host.as_ptr().cast());
         // SAFETY: the caller's promise. A registered block's owner is dropped only once it is unpinned.
         unsafe {
@@ -145,7 +155,7 @@ impl Source {
 /// Pins exactly a vector's elements. On success the block takes it.
 pub(super) fn register<T: Pod + Send + Sync>(
     context: &Arc<Context>,
-    gate: &Gate,
+    resident: &ResidentKernels,
     vec: &mut Vec<T>,
 ) -> Result<Block> {
     let current = context.enter()?;
@@ -159,7 +169,7 @@ pub(super) fn register<T: Pod + Send + Sync>(
             cuMemHostRegister_v2(host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)
         )?;
         if let Err(error) = cuda!(current, cuMemHostGetDevicePointer_v2(&mut block.address, host, 0)) {
-            if gate.stop(|| cuda!(current, cuMemHostUnregister(host))).is_err() {
+            if resident.synchronize(|| cuda!(current, cuMemHostUnregister(host))).is_err() {
                 let copy = vec.clone();
                 std::mem::forget(std::mem::replace(vec, copy));
             }
@@ -172,9 +182,9 @@ pub(super) fn register<T: Pod + Send + Sync>(
 }
 
 impl DriverPool {
-    fn new(context: &Arc<Context>) -> Result<Self> {
+    fn new(timeline: Arc<Timeline>) -> Result<Self> {
+        let context = timeline.context.clone();
         let current = context.enter()?;
-        let timeline = Timeline::new(context)?;
         let properties = CUmemPoolProps {
             allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
             location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: context.device },

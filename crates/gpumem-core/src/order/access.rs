@@ -32,6 +32,12 @@ pub(crate) struct Footprint {
     pub(super) is_held: bool,
 }
 
+impl Footprint {
+    /// Stands for work of which we know nothing. No operation repeats or covers it, since no tracker has its id.
+    pub(super) const UNKNOWN: Self =
+        Self { tracker: u64::MAX, claim: Claim { range: WHOLE, mode: Mode::Write }, is_held: false };
+}
+
 impl Claim {
     #[inline]
     pub(super) fn conflicts_with(&self, other: &Self) -> bool {

@@ -24,7 +24,8 @@ impl Event {
     pub(crate) fn has_happened(&self, current: &Current) -> Result<bool> {
         // SAFETY: we own the event.
         unsafe {
-            confirmed(current, (EntryPoint::cuEventQuery, current.table().cuEventQuery(self.raw)), || {
+            let result = current.table_for(EntryPoint::cuEventQuery).cuEventQuery(self.raw);
+            confirmed(current, (EntryPoint::cuEventQuery, result), || {
                 cuda!(current, cuEventSynchronize(self.raw))
             })
         }

@@ -1,32 +1,35 @@
 //! Automatic ordering: who has to wait for whom.
 //!
-//! A stream's [`Timeline`] numbers its operations. An allocation's [`Tracker`] keeps the unfinished
-//! operations on each of its ranges, and the ranges that the host has locked. Every operation enters
-//! through [`submit`], which joins the two.
+//! An *operation* is one launch, copy, fill or graph replay. A stream's [`Timeline`] numbers its operations, and a
+//! [`Point`] names one of them. An allocation's [`Tracker`] keeps the unfinished operations on each of its byte
+//! ranges, and the ranges that the host has locked. Two uses *conflict* when they share a byte that one writes.
 //!
-//! # Lock order
+//! Every operation reaches its stream through [`submit`], which joins the two: it asks the trackers what
+//! conflicts, makes the stream wait for that with `cuStreamWaitEvent`, enqueues the operation, and records it.
+//! The host takes the other way in, [`Tracker::lock`], which waits for what conflicts and then keeps it out.
 //!
-//! 1. Trackers, by rising id.
-//! 2. One timeline's queue. Never two: an operation lets go of its own to ask another for an event.
-//!
-//! Any other lock in this crate is taken before these, or is never held together with them. We never
-//! wait for the GPU under either, but the driver does when a stream is full: see `Deadline::lock`.
+//! `sync::rank` has the lock order.
 
 mod access;
 mod event;
+mod host_lock;
 #[cfg(test)]
 mod interleavings;
 mod label;
 mod points;
 mod submit;
 mod timeline;
+mod timelines;
 mod tracker;
 mod uses;
 
 pub use access::Mode;
 pub(crate) use access::{Claim, WHOLE};
 pub(crate) use event::Event;
+pub(crate) use host_lock::{Holder, HostLock, LoanLock};
 pub(crate) use label::Label;
-pub(crate) use submit::{submit, submit_across};
+pub(crate) use points::Points;
+pub(crate) use submit::{record_foreign_work, submit, submit_across, wait_for_copies};
 pub(crate) use timeline::{Point, Timeline};
-pub(crate) use tracker::{Access, HostLock, Reservation, Tracker};
+pub(crate) use timelines::Timelines;
+pub(crate) use tracker::{Access, Tracker};

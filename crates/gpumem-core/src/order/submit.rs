@@ -1,22 +1,35 @@
-//! The one door through which every operation reaches a stream.
+//! How every operation reaches a stream.
+//!
+//! 1. If the operation repeats the stream's last one, enqueue it and stop: see [`Timeline::repeat_last`].
+//! 2. Lock the tracker of each allocation that it uses, by rising id.
+//! 3. Fail if a host lock conflicts. If only copies do, unlock, wait for them, and go back to step 2.
+//! 4. List the unfinished operations on other streams that conflict.
+//! 5. Lock the timeline, make the stream wait for those (`cuStreamWaitEvent`), and enqueue the operation.
+//! 6. Record its number in each tracker, and unlock.
+//!
+//! Invariant: the trackers stay locked from step 3 to step 6, so of two conflicting operations the later one
+//! always finds the earlier. A failure records nothing.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gpumem_sys::CUstream;
 
+use super::host_lock::Holder;
 use super::points::Points;
 use super::timeline::Timeline;
-use super::tracker::{Access, State};
+use super::tracker::{Access, State, Tracker};
 use crate::context::Current;
 use crate::error::{Error, ErrorKind, Result};
+use crate::wait::Deadline;
 
 /// More than a launch has arguments. Beyond this many, trackers are not locked by recursion.
 const MANY: usize = 64;
 
 /// Enqueues one operation behind all that conflicts with it, and returns its number.
 ///
-/// Checking, enqueueing and recording are one critical section, and nothing is recorded on failure.
-/// So `enqueue` must make a single driver call, which touches no tracked memory beyond `accesses`.
+/// A failure must leave nothing queued, so `enqueue` makes a single driver call. That call touches no tracked
+/// memory beyond `accesses`.
 #[inline]
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,
@@ -29,7 +42,7 @@ pub(crate) fn submit(
     submit_across(timeline, accesses, enqueue)
 }
 
-/// The same for a call that can reach the memory of other contexts.
+/// Like [`submit`], for a driver call that can reach the memory of other contexts.
 #[inline]
 pub(crate) fn submit_across(
     timeline: &Arc<Timeline>,
@@ -37,6 +50,7 @@ pub(crate) fn submit_across(
     mut enqueue: impl FnMut(&Current, CUstream) -> Result<()>,
 ) -> Result<u64> {
     let current = &timeline.context.enter()?;
+    timeline.check_not_captured(current)?;
     let enqueue = &mut || enqueue(current, timeline.raw);
     if !accesses.is_sorted_by_key(|access| access.footprint.tracker) {
         accesses.sort_unstable_by_key(|access| access.footprint.tracker);
@@ -45,7 +59,47 @@ pub(crate) fn submit_across(
         return Ok(number);
     }
     let mut operation = Operation { timeline, accesses, current, enqueue, earlier: Points::default() };
-    if accesses.len() > MANY { operation.pass_many() } else { operation.pass(accesses) }
+    operation.attempt().or_else(|error| operation.retry_after_copies(error))
+}
+
+/// Counts all that others have queued on the stream as making this access. The stream must follow the access's
+/// conflicts already. This makes no driver call and cannot fail, so it works while the stream is being captured.
+pub(crate) fn record_foreign_work(timeline: &Arc<Timeline>, access: &Access) {
+    let mut state = access.tracker.state.lock();
+    access.tracker.end_idleness(&state);
+    state.uses.record(&access.footprint.claim, timeline, timeline.append_foreign_work());
+}
+
+/// Keeps new copies to and from Rust slices off some allocations, until it is dropped.
+pub(crate) struct NoCopies<'a>(Vec<&'a Tracker>);
+
+/// Waits until no other thread's copy conflicts with these accesses, and keeps it so.
+///
+/// [`submit`] does this by itself. A caller does it beforehand if it will submit under the device-wide lock,
+/// which the copy may need in order to end.
+pub(crate) fn wait_for_copies<'a>(accesses: &[Access<'a>]) -> NoCopies<'a> {
+    let mut guard = NoCopies(Vec::with_capacity(accesses.len()));
+    for Access { tracker, .. } in accesses {
+        let state = tracker.state.lock();
+        tracker.end_idleness(&state);
+        tracker.waiting_operations.fetch_add(1, Relaxed);
+        guard.0.push(tracker);
+    }
+    for Access { tracker, footprint, .. } in accesses {
+        _ = Deadline::Forever.wait(|| {
+            let state = tracker.state.lock();
+            Ok(tracker
+                .holders_in_the_way(&state, &footprint.claim, None)
+                .all(|holder| holder != Holder::Copy))
+        });
+    }
+    guard
+}
+
+impl Drop for NoCopies<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|tracker| _ = tracker.waiting_operations.fetch_sub(1, Relaxed));
+    }
 }
 
 struct Operation<'a> {
@@ -58,6 +112,25 @@ struct Operation<'a> {
 }
 
 impl Operation<'_> {
+    /// Steps 2 to 6. `NotReady` means that a copy is in the way.
+    #[inline]
+    fn attempt(&mut self) -> Result<u64> {
+        if self.accesses.len() > MANY { self.pass_many() } else { self.pass(self.accesses) }
+    }
+
+    #[cold]
+    fn retry_after_copies(&mut self, mut error: Error) -> Result<u64> {
+        while matches!(error.kind(), ErrorKind::NotReady) {
+            let _no_copies = wait_for_copies(self.accesses);
+            self.earlier = Points::default();
+            match self.attempt() {
+                Err(again) => error = again,
+                number => return number,
+            }
+        }
+        Err(error)
+    }
+
     /// Locks and checks one tracker on the way in, and records in it on the way out. The operation
     /// is enqueued at the bottom, with every tracker locked.
     fn pass(&mut self, unlocked: &[Access]) -> Result<u64> {
@@ -74,7 +147,7 @@ impl Operation<'_> {
         Ok(number)
     }
 
-    /// The same with the guards on the heap, because a graph can have more arrays than a stack has room for.
+    /// Like [`Self::pass`] with the guards on the heap, because a graph can have more arrays than a stack has room for.
     #[cold]
     fn pass_many(&mut self) -> Result<u64> {
         let mut locked = Vec::new();
@@ -110,12 +183,12 @@ impl Operation<'_> {
     }
 }
 
-/// Names these accesses' array, if a kernel that waits for the host has it and the error is about that.
+/// Puts the array's label on a `Busy` error, if a resident kernel is using these accesses' bytes.
 #[cold]
 fn blame(error: Error, own: &[Access], state: &mut State) -> Error {
     let mut earlier = Points::default();
     own.iter().for_each(|access| state.uses.find_conflicts(&access.footprint.claim, None, &mut earlier));
-    let is_taken = earlier.0.iter().any(|point| point.timeline.is_for_a_waiter());
+    let is_taken = earlier.0.iter().any(|point| point.timeline.has_resident_kernel());
     if is_taken && matches!(error.kind(), ErrorKind::Busy { .. }) {
         own[0].tracker.blame(error)
     } else {

@@ -1,44 +1,44 @@
-//! Everything that is using one allocation: operations on the GPU, and views on the host.
+//! Everything that is using one allocation: operations on the GPU, and the host's locks.
 //!
-//! Invariant: no host lock conflicts with another lock, or with an unfinished operation other than
-//! its holder's own. A reservation is a lock that does not wait for the operations. All are recorded here and not in a guard, so forgetting a guard only keeps its
-//! range locked.
+//! Invariant: no host lock conflicts with another, and no operation is submitted that conflicts with a host lock,
+//! unless that lock's holder submits it. Locks are recorded here and not in their guards, so forgetting a guard
+//! only keeps its range locked.
 //!
-//! A lock is a flag, which its holder clears without the mutex, so that dropping cannot block. On a
-//! `quiet` tracker the whole can also be locked without the mutex: the host sets `whole_lock` and
-//! then reads `quiet`, while everybody else clears `quiet` and then reads `whole_lock`, so at least
-//! one of the two sees the other.
+//! A lock is a flag, which its holder clears without the mutex, so that dropping a guard cannot block. On an
+//! *idle* tracker the whole allocation can also be locked without the mutex. The host sets `whole_lock` and then
+//! reads `is_idle`, while everybody else clears `is_idle` and then reads `whole_lock`, all with `SeqCst`. So at
+//! least one of the two sees the other.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
-use super::access::{Claim, Footprint, Mode, WHOLE};
+use super::access::{Claim, Footprint, WHOLE};
+use super::host_lock::{FREE, Flag, Holder, HostLock, LoanLock, decode};
 use super::label::Label;
 use super::points::Points;
 use super::timeline::Timeline;
 use super::uses::Uses;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{AtomicBool, AtomicU8, Mutex};
+use crate::sync::{AtomicBool, Mutex, rank};
 use crate::wait::Deadline;
-
-/// [`FREE`], or the holder's [`Mode`].
-type Flag = AtomicU8;
-const FREE: u8 = 0;
-/// Unlike a wait for ever, one with a deadline does not give up on a crowded card.
-const AGES: Duration = Duration::from_secs(1 << 32);
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
+    /// Unique in the process. Trackers are locked in the order of their ids.
     id: u64,
     pub(crate) context: Arc<Context>,
     pub(crate) label: Arc<Label>,
-    pub(super) state: Mutex<State>,
-    /// Set only while `state` has nothing in it, and changed only under its mutex.
-    quiet: AtomicBool,
-    whole_lock: Flag,
+    pub(super) state: Mutex<State, { rank::TRACKER }>,
+    /// Set only while `state` has nothing in it and no operation is waiting. It changes only under the mutex.
+    pub(super) is_idle: AtomicBool,
+    /// A lock of the whole allocation that needs no entry in `state`.
+    pub(super) whole_lock: Flag,
+    /// How many operations are waiting for copies to end. No new copy starts meanwhile, or a run of overlapping
+    /// copies could keep them waiting for ever. It rises only under the mutex.
+    pub(super) waiting_operations: AtomicUsize,
     /// The allocation and the first fill, which even a peek must follow.
     initialization: Points,
 }
@@ -46,10 +46,21 @@ pub(crate) struct Tracker {
 #[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) uses: Uses,
-    other_locks: Vec<(Arc<Flag>, Claim)>,
-    spare_flags: Vec<Arc<Flag>>,
+    /// All but `whole_lock`. A released one stays until the next is added.
+    pub(super) locks: Vec<Lock>,
+    pub(super) spare_flags: Vec<Arc<Flag>>,
+    /// Whether the host shares the memory as atomics, so that no lock may give it a plain reference.
+    pub(super) is_atomic: bool,
     /// Why the contents cannot be used any more.
     lost: Option<Error>,
+}
+
+#[derive(Debug)]
+pub(super) struct Lock {
+    pub(super) flag: Arc<Flag>,
+    pub(super) claim: Claim,
+    /// For a loan, the stream that it was lent to.
+    pub(super) borrower: Weak<Timeline>,
 }
 
 /// One use that an operation makes of an allocation.
@@ -57,21 +68,10 @@ pub(super) struct State {
 pub(crate) struct Access<'a> {
     pub(super) tracker: &'a Tracker,
     pub(super) footprint: Footprint,
-    /// The flag of a host lock whose holder asks for this, and which therefore does not forbid it.
+    /// The flag of the lock whose holder submits the operation. With `footprint.is_held` and no flag, the
+    /// operation ignores every lock.
     holder: Option<&'a Flag>,
 }
-
-/// A range that the host may touch, and that operations may not, until this is dropped.
-#[derive(Debug)]
-pub(crate) struct HostLock<'a> {
-    tracker: &'a Tracker,
-    /// `None` for the tracker's `whole_lock`.
-    own_flag: Option<Arc<Flag>>,
-}
-
-/// A range that nobody may start using until this is dropped. What was using it may still be.
-#[derive(Debug)]
-pub(crate) struct Reservation(Arc<Flag>);
 
 fn new_id() -> u64 {
     static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
@@ -82,12 +82,13 @@ impl Tracker {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         Self {
             id: new_id(),
-            initialization: Points::default(),
             context: context.clone(),
             label: Arc::default(),
             state: Mutex::default(),
-            quiet: true.into(),
+            is_idle: true.into(),
             whole_lock: FREE.into(),
+            waiting_operations: 0.into(),
+            initialization: Points::default(),
         }
     }
 
@@ -100,73 +101,7 @@ impl Tracker {
         }
     }
 
-    /// Waits for the operations that conflict with `claim`, then locks it for the host.
-    #[inline]
-    pub(crate) fn lock(&self, claim: Claim, deadline: Deadline) -> Result<HostLock<'_>> {
-        self.lock_if_quiet(&claim).map_or_else(|| self.lock_when_clear(claim, deadline), Ok)
-    }
-
-    /// The same, if it takes no mutex and no wait.
-    #[inline]
-    pub(crate) fn lock_if_quiet(&self, claim: &Claim) -> Option<HostLock<'_>> {
-        if !(self.context.is_usable() && self.quiet.load(Relaxed)) {
-            return None;
-        }
-        self.take_whole_lock(claim).filter(|_| self.quiet.load(SeqCst))
-    }
-
-    #[inline]
-    fn take_whole_lock(&self, claim: &Claim) -> Option<HostLock<'_>> {
-        let taken = claim.range == WHOLE
-            && self.whole_lock.compare_exchange(FREE, claim.mode as u8, SeqCst, Relaxed).is_ok();
-        taken.then(|| HostLock { tracker: self, own_flag: None })
-    }
-
-    fn lock_when_clear(&self, claim: Claim, deadline: Deadline) -> Result<HostLock<'_>> {
-        loop {
-            match self.lock_if_clear(claim.clone(), deadline)? {
-                Break(lock) => return Ok(lock),
-                Continue(earlier) => earlier.wait(deadline).map_err(|error| self.blame(error))?,
-            }
-        }
-    }
-
-    /// Like [`Self::lock`], as a future.
-    pub(crate) async fn lock_async(&self, claim: Claim) -> Result<HostLock<'_>> {
-        loop {
-            match self.lock_if_clear(claim.clone(), Deadline::Forever)? {
-                Break(lock) => return Ok(lock),
-                Continue(earlier) => earlier.wait_async().await.map_err(|error| self.blame(error))?,
-            }
-        }
-    }
-
-    /// Gives the lock, or else the operations that are in its way.
-    fn lock_if_clear(&self, claim: Claim, deadline: Deadline) -> Result<ControlFlow<HostLock<'_>, Points>> {
-        self.context.check_usable()?;
-        let mut state = deadline.lock(&self.state)?;
-        self.admit(&state, &claim, None)?;
-        let mut earlier = Points::default();
-        state.uses.find_conflicts(&claim, None, &mut earlier);
-        if !earlier.0.is_empty() {
-            return Ok(Continue(earlier));
-        }
-        state.forget_released();
-        if let Some(lock) = self.take_whole_lock(&claim) {
-            self.quiet.store(state.uses.is_empty() && state.other_locks.is_empty(), Release);
-            return Ok(Break(lock));
-        }
-        Ok(Break(HostLock { tracker: self, own_flag: Some(state.add_lock(claim)) }))
-    }
-
-    pub(crate) fn reserve(&self, claim: Claim) -> Result<Reservation> {
-        let mut state = self.state.lock();
-        self.admit(&state, &claim, None)?;
-        state.forget_released();
-        Ok(Reservation(state.add_lock(claim)))
-    }
-
-    /// Puts its label on an error.
+    /// Puts the allocation's label on an error.
     #[cold]
     pub(crate) fn blame(&self, error: Error) -> Error {
         if self.context.is_inherited() { error } else { error.about(self.label.name()) }
@@ -177,39 +112,35 @@ impl Tracker {
         self.state.get_mut().uses.is_clear_for(follower)
     }
 
-    /// Waits for every operation.
-    pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
-        let all = self.state.lock().uses.unfinished();
-        all.wait(deadline)
+    /// The operations that are not known to have finished, on whichever devices.
+    pub(crate) fn unfinished(&self) -> Points {
+        self.state.lock().uses.unfinished()
     }
 
-    /// The same, even for a kernel that may be waiting for the host. None of them can be repeated afterwards.
-    pub(crate) fn wait_regardless(&self) -> Result<()> {
-        let all = self.state.lock().uses.unfinished();
-        all.0.iter().try_for_each(|point| {
-            point.timeline.wait_for(point.number, Deadline::Until(Instant::now() + AGES))
-        })
+    /// Like [`Self::unfinished`], for a `Drop`, which may run under any lock.
+    pub(crate) fn last_uses(&mut self) -> Points {
+        self.state.get_mut().uses.unfinished()
     }
 
-    /// Whether all its unfinished operations are in contexts that have faulted.
-    pub(crate) fn is_used_only_by_the_dead(&self) -> bool {
-        let all = self.state.lock().uses.unfinished();
-        all.0.iter().all(|point| !point.timeline.context.is_usable())
+    /// Waits for the operations that conflict with `claim` now, and locks nothing.
+    pub(crate) fn wait_for_conflicts(&self, claim: &Claim) -> Result<()> {
+        self.context.check_usable()?;
+        let mut earlier = Points::default();
+        self.state.lock().uses.find_conflicts(claim, None, &mut earlier);
+        earlier.wait(Deadline::Forever).map_err(|error| self.blame(error))
     }
 
-    /// Whether every operation has finished, for a wait that began at `since`.
+    /// One poll of a wait for every operation, which began at `since`. It waits for no lock.
     pub(crate) fn has_finished(&self, since: Instant) -> Result<bool> {
-        let Some(all) = self.state.try_lock().map(|mut state| state.uses.unfinished()) else {
-            return Ok(false);
-        };
-        all.have_finished(since)
+        let all = self.state.try_lock().map(|mut state| state.uses.unfinished());
+        all.map_or(Ok(false), |all| all.have_finished(since))
     }
 
-    /// Counts the operations so far as the allocation's initialization.
+    /// Counts the operations so far as the allocation's initialisation.
     pub(crate) fn end_initialization(&mut self) {
-        self.initialization = self.state.get_mut().uses.unfinished();
-        if !self.initialization.0.is_empty() {
-            // Under a new id the next operation neither repeats nor covers these, so they keep an event.
+        self.initialization = self.last_uses();
+        if !self.initialization.is_empty() {
+            // Under a new id the next operation neither repeats nor covers these, so they get a mark of their own.
             self.id = new_id();
         }
     }
@@ -218,63 +149,79 @@ impl Tracker {
         self.context.check_usable().and_then(|()| self.initialization.wait(Deadline::Forever))
     }
 
-    /// Makes every later use fail.
+    /// Refuses every host lock until the memory changes hands, because the host now shares it as atomics.
+    pub(crate) fn share_as_atomics(&mut self) {
+        self.state.get_mut().is_atomic = true;
+        self.is_idle = false.into();
+    }
+
+    /// Makes every later use fail with `cause`.
     pub(crate) fn mark_lost(&self, cause: ErrorKind) {
         let mut state = self.state.lock();
-        self.quiet.store(false, SeqCst);
+        self.is_idle.store(false, SeqCst);
         state.lost.get_or_insert(cause.into());
     }
 
-    /// Prepares for a new owner. Unfinished operations stay; locks of forgotten guards go.
+    /// Prepares for a new owner. Unfinished operations stay, and the locks of forgotten guards go.
     pub(crate) fn change_hands(&mut self) {
         let state = self.state.get_mut();
-        state.other_locks.clear();
-        state.lost = None;
+        state.locks.clear();
+        (state.is_atomic, state.lost) = (false, None);
         self.whole_lock = FREE.into();
     }
 
-    /// Ends the quiet, and fails if a host lock forbids the claim or the contents are lost.
+    /// The loans that have not ended, each with the stream that it was lent to.
+    pub(crate) fn loans(&self) -> Vec<(Arc<Timeline>, Claim)> {
+        let state = self.state.lock();
+        let held = state.locks.iter().filter(|lock| lock.flag.load(SeqCst) != FREE);
+        held.filter_map(|lock| Some((lock.borrower.upgrade()?, lock.claim.clone()))).collect()
+    }
+
+    /// Clears `is_idle`, which everybody who holds the mutex does before reading `whole_lock`.
     #[inline]
-    fn admit(&self, state: &State, claim: &Claim, holder: Option<&Flag>) -> Result<()> {
-        if self.quiet.load(Relaxed) {
-            self.quiet.store(false, SeqCst);
+    pub(super) fn end_idleness(&self, _locked: &State) {
+        if self.is_idle.load(Relaxed) {
+            self.is_idle.store(false, SeqCst);
         }
-        if self.whole_lock.load(SeqCst) == FREE && state.other_locks.is_empty() && state.lost.is_none() {
-            return Ok(());
-        }
-        self.admit_beside_others(state, claim, holder).map_err(|error| self.blame(error))
     }
 
-    fn admit_beside_others(&self, state: &State, claim: &Claim, holder: Option<&Flag>) -> Result<()> {
+    /// Says whether a copy has a lock that conflicts with `claim`. Fails with `Locked` if a user has one, and
+    /// with their error if the contents are lost. The lock with the flag `own` does not count.
+    #[inline]
+    pub(super) fn meets_a_copy(&self, state: &State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
+        self.end_idleness(state);
+        if self.whole_lock.load(SeqCst) == FREE && state.locks.is_empty() && state.lost.is_none() {
+            return Ok(false);
+        }
+        self.search_locks(state, claim, own)
+    }
+
+    fn search_locks(&self, state: &State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
         if let Some(cause) = &state.lost {
-            return Err(cause.clone());
+            return Err(self.blame(cause.clone()));
         }
-        let others = state.other_locks.iter().map(|(flag, lock)| (&**flag, lock.range.clone()));
-        for (flag, range) in others.chain([(&self.whole_lock, WHOLE)]) {
-            let held = flag.load(SeqCst);
-            let lock = Claim { range, mode: if held == Mode::Read as u8 { Mode::Read } else { Mode::Write } };
-            if held != FREE
-                && lock.conflicts_with(claim)
-                && !holder.is_some_and(|own| std::ptr::eq(own, flag))
-            {
-                return Err(ErrorKind::Locked.into());
-            }
-        }
-        Ok(())
-    }
-}
-
-impl State {
-    fn forget_released(&mut self) {
-        let released = self.other_locks.extract_if(.., |(flag, _)| flag.load(Acquire) == FREE);
-        self.spare_flags.extend(released.map(|(flag, _)| flag));
+        let mut holders = self.holders_in_the_way(state, claim, own).peekable();
+        let is_in_the_way = holders.peek().is_some();
+        if holders.any(|holder| holder == Holder::User) { Err(self.locked()) } else { Ok(is_in_the_way) }
     }
 
-    fn add_lock(&mut self, claim: Claim) -> Arc<Flag> {
-        let flag = self.spare_flags.pop().unwrap_or_else(|| Arc::new(Flag::new(FREE)));
-        flag.store(claim.mode as u8, Relaxed);
-        self.other_locks.push((flag.clone(), claim));
-        flag
+    pub(super) fn holders_in_the_way<'a>(
+        &'a self,
+        state: &'a State,
+        claim: &'a Claim,
+        own: Option<&'a Flag>,
+    ) -> impl Iterator<Item = Holder> + 'a {
+        let listed = state.locks.iter().map(|lock| (&*lock.flag, lock.claim.range.clone()));
+        listed.chain([(&self.whole_lock, WHOLE)]).filter_map(move |(flag, range)| {
+            let (mode, holder) = decode(flag.load(SeqCst))?;
+            let is_own = own.is_some_and(|own| std::ptr::eq(own, flag));
+            (!is_own && Claim { range, mode }.conflicts_with(claim)).then_some(holder)
+        })
+    }
+
+    #[cold]
+    pub(super) fn locked(&self) -> Error {
+        self.blame(ErrorKind::Locked.into())
     }
 }
 
@@ -284,23 +231,38 @@ impl<'a> Access<'a> {
         timeline.context.check_same(&self.tracker.context).map_err(|error| self.tracker.blame(error))
     }
 
-    /// Makes this the own use of that lock's holder.
+    /// Says that the holder of `lock` submits the operation, so that this lock does not forbid it.
     pub(crate) fn under(self, lock: Option<&'a HostLock>) -> Self {
-        self.held_by(lock.map(HostLock::flag))
+        self.held(lock.is_some(), lock.map(HostLock::flag))
     }
 
-    /// The same for a reservation.
-    pub(crate) fn reserved_by(self, reservation: &'a Reservation) -> Self {
-        self.held_by(Some(&reservation.0))
+    /// Says that the operation begins or ends this loan, so that the loan's lock does not forbid it.
+    pub(crate) fn for_loan(self, lock: &'a LoanLock) -> Self {
+        self.held(true, Some(lock.flag()))
     }
 
-    fn held_by(self, holder: Option<&'a Flag>) -> Self {
-        Self { holder, footprint: Footprint { is_held: holder.is_some(), ..self.footprint }, ..self }
+    /// Lets an operation that touches no memory pass every lock, and contents that are lost.
+    pub(crate) fn ignoring_locks(self) -> Self {
+        self.held(true, None)
     }
 
+    fn held(self, is_held: bool, holder: Option<&'a Flag>) -> Self {
+        Self { holder, footprint: Footprint { is_held, ..self.footprint }, ..self }
+    }
+
+    /// Fails if a lock is in the way: with `NotReady` if the operation can wait for it, and otherwise with `Locked`.
+    ///
+    /// The holder of another lock never waits, because two such holders could wait for each other.
     #[inline]
     pub(super) fn admit(&self, state: &State) -> Result<()> {
-        self.tracker.admit(state, &self.footprint.claim, self.holder)
+        let Footprint { claim, is_held, .. } = &self.footprint;
+        match self.tracker.meets_a_copy(state, claim, self.holder) {
+            Ok(false) => Ok(()),
+            _ if *is_held && self.holder.is_none() => Ok(()),
+            Ok(true) if *is_held => Err(self.tracker.locked()),
+            Ok(true) => Err(ErrorKind::NotReady.into()),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -308,25 +270,5 @@ impl AsRef<Footprint> for Access<'_> {
     #[inline]
     fn as_ref(&self) -> &Footprint {
         &self.footprint
-    }
-}
-
-impl HostLock<'_> {
-    #[inline]
-    fn flag(&self) -> &Flag {
-        self.own_flag.as_deref().unwrap_or(&self.tracker.whole_lock)
-    }
-}
-
-impl Drop for HostLock<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.flag().store(FREE, Release);
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.0.store(FREE, Release);
     }
 }

@@ -1,8 +1,12 @@
 //! The unfinished uses of one allocation, by byte range.
 //!
-//! Uses of the whole allocation, by far the commonest, have a cell of their own and never touch the
-//! tree. Other uses are kept as disjoint parts, so that one costs the logarithm of their number plus
-//! the parts that it overlaps. A write replaces what it covers, because it has waited for that.
+//! A *cell* holds, for some bytes and for each stream, the last operation that wrote them and the last that
+//! used them. Uses of the whole allocation, by far the commonest, have a cell of their own. Other uses are kept
+//! in a tree of disjoint *parts* with a cell each, so that one costs the logarithm of the number of parts, plus
+//! the parts that it overlaps.
+//!
+//! Invariant: whatever conflicts with an unfinished operation finds here either that operation, or a later one
+//! that has waited for it. So a write can replace what it covers.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

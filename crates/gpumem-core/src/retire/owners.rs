@@ -1,96 +1,85 @@
-//! Releases the owners of foreign memory after its last use.
+//! The thread that drops the owners of foreign memory and streams, in the order in which they were retired.
 //!
-//! An owner may free, which waits for every kernel, or take an interpreter's lock. So it is dropped on a
-//! thread of its own, with its context current, and not while a kernel may be waiting for the host.
+//! An owner's destructor is a user's code. It may call `cuMemFree`, which waits for every kernel, or take
+//! Python's lock. So it runs on no caller's thread, under none of our locks, and not beside a resident kernel.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::atomic::Ordering;
+use std::thread;
 
-use parking_lot::Mutex;
-
+use super::queue::{Entry, Lane, RetirementQueue};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{OpenTimeline, Owner};
-use crate::memory::Block;
-use crate::resident::Gate;
+use crate::order::Points;
 use crate::wait::Deadline;
 
-/// The stack that a thread asks for.
+/// The stack that the thread asks for.
 const THREAD_BYTES: usize = 2 << 20;
 
-/// Its thread starts with the first foreign memory, sleeps while there is nothing to release, and ends
-/// after this is dropped.
-#[derive(Debug)]
-pub(crate) struct Reaper {
-    gate: Arc<Gate>,
-    sender: Mutex<Option<Sender<Retired>>>,
-    /// Has a clone for each owner on its way out.
-    pending: Arc<()>,
-}
-
-/// What foreign memory belongs to.
-#[derive(Debug)]
-pub(crate) struct Foreign {
-    pub(crate) owner: Option<Owner>,
-    /// The one that it was wrapped with. The owner may use it as it is dropped, so it comes after.
-    pub(crate) stream: OpenTimeline,
-}
-
-#[derive(Debug)]
-struct Retired {
-    foreign: Foreign,
-    block: Box<Block>,
-    _pending: Arc<()>,
-}
-
-impl Reaper {
-    pub(crate) fn new(gate: &Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { gate: gate.clone(), sender: Mutex::default(), pending: Arc::default() })
-    }
-
-    /// Starts the thread now, while a failure can still be reported.
-    pub(crate) fn start(&self) -> Result<()> {
-        let mut sender = self.sender.lock();
-        if sender.is_none() {
-            let ((new, receiver), gate) = (mpsc::channel(), self.gate.clone());
-            let run = move || receiver.into_iter().for_each(|retired| release(&gate, retired));
-            let thread = std::thread::Builder::new().name("gpumem-reaper".into()).stack_size(THREAD_BYTES);
-            thread.spawn(run).map_err(|_| ErrorKind::OutOfMemory { bytes: THREAD_BYTES })?;
-            *sender = Some(new);
+impl RetirementQueue {
+    /// Starts the thread, if it is not running, while a failure can still be reported. It sleeps while its lane
+    /// is empty, and ends when the queue is closed.
+    pub(crate) fn start_thread(self: &Arc<Self>) -> Result<()> {
+        let _only_one = self.lane(Lane::UserCode).waiting.lock();
+        if self.thread.get().is_none() {
+            let (queue, builder) = (self.clone(), thread::Builder::new().name("gpumem-owners".into()));
+            let started = builder.stack_size(THREAD_BYTES).spawn(move || queue.run());
+            let started = started.map_err(|_| ErrorKind::OutOfMemory { bytes: THREAD_BYTES })?;
+            self.thread.get_or_init(|| started.thread().clone());
         }
         Ok(())
     }
 
-    pub(crate) fn retire(&self, foreign: Foreign, block: Box<Block>) {
-        let retired = Retired { foreign, block, _pending: self.pending.clone() };
-        // The thread outlives its sender.
-        std::mem::forget(self.sender.lock().as_ref().expect("it has been started").send(retired));
+    /// Has the thread drop `owner` once `uses` have ended, with the context current and in the capture mode
+    /// that lets it free memory beside another library's capture.
+    pub(crate) fn push_owner(self: &Arc<Self>, uses: Points, owner: impl Send + 'static) {
+        self.push(Lane::UserCode, uses, move |current| {
+            // A subscriber's panic must not drop the owner before the mode has been set.
+            _ = catch_unwind(|| tracing::debug!("releasing the owner of foreign memory"));
+            current.relax_capture_mode();
+            drop(owner);
+            Ok(())
+        });
     }
 
-    /// Waits until every retired owner has been dropped.
-    pub(crate) fn finish(&self) {
-        _ = Deadline::Forever.wait(|| Ok(Arc::strong_count(&self.pending) == 1));
+    /// Waits until every retired owner has been dropped, unless the caller is one of their destructors.
+    pub(crate) fn wait_for_owners(&self) {
+        if self.thread.get().is_some_and(|own| own.id() != thread::current().id()) {
+            _ = Deadline::Forever.wait(|| Ok(self.lane(Lane::UserCode).is_empty()));
+        }
     }
-}
 
-fn release(gate: &Gate, Retired { foreign, block, _pending }: Retired) {
-    let (tracker, mut foreign) = (&block.tracker, Some(foreign));
-    let mut let_go = || {
-        // A subscriber's panic would end the thread, and drop the owners behind this one too early.
-        _ = catch_unwind(AssertUnwindSafe(|| {
-            tracing::debug!(address = block.address, "releasing the owner of foreign memory")
-        }));
-        tracker.context.clean_up(|_| Ok(_ = catch_unwind(AssertUnwindSafe(|| drop(foreign.take())))));
-    };
-    let attempt = || match tracker.wait(Deadline::Poll).and_then(|()| gate.stop_for_stranger(&mut let_go)) {
-        Err(error) if matches!(error.kind(), ErrorKind::Fault { .. }) => Err(error),
-        outcome => Ok(outcome.is_ok()),
-    };
-    // After a fault it is let go only if no healthy context can still be using it.
-    if Deadline::Forever.wait(attempt).is_err() && tracker.is_used_only_by_the_dead() {
-        let_go();
+    fn run(&self) {
+        loop {
+            // Read before the lane, so that an entry from before the closing is not missed.
+            let is_closed = self.is_closed.load(Ordering::Acquire);
+            let oldest = self.lane(Lane::UserCode).waiting.lock().pop_front();
+            match oldest {
+                Some(entry) => {
+                    // A destructor's panic must not end the thread. The entry holds the context, so it is gone
+                    // before `close` can see the lane empty.
+                    _ = catch_unwind(AssertUnwindSafe(|| self.release(entry)));
+                    self.lane(Lane::UserCode).count_destroyed();
+                }
+                None if is_closed => return,
+                None => thread::park(),
+            }
+        }
     }
-    std::mem::forget(foreign);
-    // Before it stops counting as pending, since it holds the context.
-    drop(block);
+
+    /// Waits until the entry can be destroyed, however often a driver call fails meanwhile, and destroys it.
+    fn release(&self, entry: Entry) {
+        _ = Deadline::Forever.wait(|| Ok(entry.uses.have_ended().unwrap_or(false)));
+        let (context, mut entry) = (entry.context.clone(), Some(entry));
+        let mut destroy =
+            || entry.take().into_iter().for_each(|entry| context.clean_up(|it| entry.destroy(it)));
+        let after_a_fault = Deadline::Forever.wait(|| match self.resident.run_destructor(&mut destroy) {
+            Err(error) if matches!(error.kind(), ErrorKind::Fault { .. }) => Err(error),
+            outcome => Ok(outcome.is_ok()),
+        });
+        // A fault has ended the resident kernels too.
+        if after_a_fault.is_err() {
+            destroy();
+        }
+    }
 }

@@ -10,15 +10,25 @@ use parking_lot::lock_api::{self, GuardNoSend, RawMutexTimed};
 use shuttle::future::batch_semaphore::{BatchSemaphore, Fairness};
 use shuttle::rand::{Rng, thread_rng};
 
-pub(crate) type Mutex<T> = lock_api::Mutex<RawMutex, T>;
-pub(crate) type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
-
 /// Lets the checker run another thread.
 pub(crate) fn switch() {
+    IS_CHECKED.set(true);
     if !std::thread::panicking() {
         // Unlike a yield, this does not lower the thread's priority.
         shuttle::thread::sleep(Duration::ZERO);
     }
+}
+
+/// Tells the checker that this thread is spinning, if there is a checker.
+pub(crate) fn yield_to_checker() {
+    if IS_CHECKED.get() {
+        shuttle::thread::yield_now();
+    }
+}
+
+thread_local! {
+    /// Whether this test runs under the checker, all of whose threads share one real thread.
+    static IS_CHECKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 /// Shuttle's own atomics cannot be in a `static` that tests share, and the id counters are.

@@ -1,12 +1,14 @@
 //! The host's view of an array: in place where it can see the memory, and a pinned copy where not.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::NonNull;
 
-use super::{Transfers, copy, workers};
+use super::{copy, workers};
 use crate::error::{ErrorKind, Result};
+use crate::handle::{Buffer, MayBlock, Parts};
 use crate::memory::{Allocation, Region};
-use crate::order::{HostLock, Mode, Point};
+use crate::order::{Holder, HostLock, Mode, Point};
 use crate::wait::Deadline;
 
 /// Bytes that the host may read, and write if it asked to, while no operation may conflict.
@@ -18,9 +20,10 @@ pub struct HostBytes<'a> {
     lock: HostLock<'a>,
 }
 
+/// A pinned copy of device memory.
 #[derive(Debug)]
 struct Staged<'a> {
-    transfers: &'a Transfers,
+    device: &'a Parts,
     original: Region<'a>,
     copy: Allocation,
 }
@@ -30,54 +33,51 @@ unsafe impl Send for HostBytes<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for HostBytes<'_> {}
 
-impl Transfers {
-    pub(crate) fn host_view<'a>(
-        &'a self,
-        region: Region<'a>,
-        mode: Mode,
-        deadline: Deadline,
-    ) -> Result<HostBytes<'a>> {
-        let lock = region.lock(mode, deadline)?;
-        let (staged, arrival) = self.stage(region, &lock)?;
-        arrival.map_or(Ok(()), |arrival| arrival.wait(Deadline::Forever))?;
-        Ok(HostBytes::new(region, mode, staged, lock))
+impl Buffer {
+    /// Waits for the operations that conflict with `mode`, and locks the range for the host.
+    pub fn host_view(&self, range: Range<usize>, mode: Mode, deadline: Deadline) -> Result<HostBytes<'_>> {
+        let (device, original) = (&*self.device.0, self.region().part(range));
+        let lock = original.lock(mode, Holder::User, deadline)?;
+        if original.host().is_some() {
+            return Ok(HostBytes::new(original, mode, None, lock));
+        }
+        let copy = device.heap.staging(original.len())?;
+        if let Some(arrival) = copy_aside(device, original, copy.region(), &lock)? {
+            arrival.wait(Deadline::Forever)?;
+        }
+        Ok(HostBytes::new(original, mode, Some(Box::new(Staged { device, original, copy })), lock))
     }
 
-    pub(crate) async fn host_view_async<'a>(
-        &'a self,
-        region: Region<'a>,
-        mode: Mode,
-    ) -> Result<HostBytes<'a>> {
-        let lock = region.tracker().lock_async(region.claim(mode)).await?;
-        let (staged, arrival) = self.stage(region, &lock)?;
-        if let Some(arrival) = arrival {
+    /// Like [`Self::host_view`], as a future. New pinned memory for a copy is got on another thread.
+    pub async fn host_view_async(&self, range: Range<usize>, mode: Mode) -> Result<HostBytes<'_>> {
+        let (device, original) = (&*self.device.0, self.region().part(range));
+        let (watcher, bytes) = (&device.timelines.watcher, original.len());
+        let lock = original.tracker().lock_async(original.claim(mode), watcher).await?;
+        if original.host().is_some() {
+            return Ok(HostBytes::new(original, mode, None, lock));
+        }
+        let copy = match device.heap.cached_staging(bytes)? {
+            Some(copy) => copy,
+            None => {
+                let heap = device.heap.clone();
+                watcher.off_thread(move || heap.staging(bytes)).await?
+            }
+        };
+        if let Some(arrival) = copy_aside(device, original, copy.region(), &lock)? {
             arrival.wait_async().await?;
         }
-        Ok(HostBytes::new(region, mode, staged, lock))
+        Ok(HostBytes::new(original, mode, Some(Box::new(Staged { device, original, copy })), lock))
     }
+}
 
-    /// Starts a pinned copy of a locked region, unless the host can see it in place.
-    fn stage<'a>(
-        &'a self,
-        original: Region<'a>,
-        lock: &HostLock,
-    ) -> Result<(Option<Box<Staged<'a>>>, Option<Point>)> {
-        if original.host().is_some() {
-            return Ok((None, None));
-        }
-        let staged = Box::new(Staged { transfers: self, original, copy: self.heap.staging(original.len())? });
-        let arrival = self.copy_aside(original, staged.copy.region(), lock)?;
-        Ok((Some(staged), arrival))
+/// Queues a copy on a side stream, one side of which the caller has locked, and gives it unless it is empty.
+pub(super) fn copy_aside(device: &Parts, from: Region, to: Region, lock: &HostLock) -> Result<Option<Point>> {
+    if from.is_empty() {
+        return Ok(None);
     }
-
-    pub(super) fn copy_aside(&self, from: Region, to: Region, lock: &HostLock) -> Result<Option<Point>> {
-        if from.is_empty() {
-            return Ok(None);
-        }
-        self.context.check_usable()?;
-        let side = self.side_streams.lease()?;
-        Ok(Some(Point { timeline: side.clone(), number: copy::enqueue(&side, from, to, Some(lock))? }))
-    }
+    device.context.check_usable()?;
+    let side = device.side_streams.lease(MayBlock::No)?;
+    Ok(Some(Point { timeline: side.clone(), number: copy::enqueue(&side, from, to, Some(lock))? }))
 }
 
 impl<'a> HostBytes<'a> {
@@ -89,10 +89,10 @@ impl<'a> HostBytes<'a> {
         Self { bytes, mode, staged, lock }
     }
 
-    /// A view of mapped or managed memory.
+    /// A view of mapped or managed memory for one of our own copies, which conflicting operations wait for.
     #[inline]
-    pub(crate) fn in_place(region: Region<'a>, mode: Mode, deadline: Deadline) -> Result<Self> {
-        Ok(Self::new(region, mode, None, region.lock(mode, deadline)?))
+    pub(super) fn for_copy(region: Region<'a>, mode: Mode, deadline: Deadline) -> Result<Self> {
+        Ok(Self::new(region, mode, None, region.lock(mode, Holder::Copy, deadline)?))
     }
 
     /// A view of a whole, idle allocation of mapped or managed memory. It has no way to fail, which
@@ -100,7 +100,12 @@ impl<'a> HostBytes<'a> {
     #[inline]
     pub fn if_quiet(region: Region<'a>, mode: Mode) -> Option<Self> {
         let bytes = NonNull::slice_from_raw_parts(region.host()?, region.len());
-        Some(Self { bytes, mode, staged: None, lock: region.tracker().lock_if_quiet(&region.claim(mode))? })
+        Some(Self {
+            bytes,
+            mode,
+            staged: None,
+            lock: region.tracker().lock_if_idle(&region.claim(mode), Holder::User)?,
+        })
     }
 
     /// The bytes, aligned as the region is.
@@ -138,7 +143,7 @@ impl<'a> HostBytes<'a> {
     /// Enqueues the copy while the range is still locked, so that whoever comes next follows it.
     fn start_write_back(&mut self) -> Result<Option<Point>> {
         let Some(staged) = self.staged.take().filter(|_| self.mode == Mode::Write) else { return Ok(None) };
-        staged.transfers.copy_aside(staged.copy.region(), staged.original, &self.lock)
+        copy_aside(staged.device, staged.copy.region(), staged.original, &self.lock)
     }
 
     #[cold]
@@ -147,8 +152,8 @@ impl<'a> HostBytes<'a> {
         if let Err(error) = self.start_write_back()
             && !original.tracker().context.is_inherited()
         {
+            original.tracker().mark_lost(ErrorKind::WriteBackFailed { cause: error.clone() });
             tracing::error!(%error, "a host view could not be written back");
-            original.tracker().mark_lost(ErrorKind::WriteBackFailed { cause: error });
         }
     }
 }

@@ -1,17 +1,13 @@
 //! Copies from a Rust slice. Every path has finished with the slice when it returns.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
 use super::host_view::HostBytes;
-use super::side::copy_now;
+use super::side::{Untracked, copy_now};
 use super::workers::Plan;
-use super::{Transfers, copy};
 use crate::context::cuda;
-use crate::error::{ErrorKind, Result};
-use crate::memory::Region;
-use crate::order::{Mode, Point, Timeline};
+use crate::error::{ErrorKind, Result, check_lengths};
+use crate::handle::{Buffer, MayBlock, Stream};
+use crate::memory::{MemoryKind, Region};
+use crate::order::{Holder, Mode, Point};
 use crate::wait::Deadline;
 
 /// Up to here the driver's own path beats ours.
@@ -21,82 +17,71 @@ const QUEUED_IF_BUSY: usize = 8 << 20;
 /// A stream holds at most about twice this in staged uploads.
 const BACKLOG: usize = 32 << 20;
 
-/// Bounds the pinned memory that waits in one stream's queue.
-#[derive(Debug, Default)]
-pub(crate) struct Backlog(Mutex<(usize, Option<Point>)>);
-
-impl Backlog {
-    fn add(&self, timeline: &Arc<Timeline>, bytes: usize) -> Result<()> {
-        let mut state = self.0.lock();
-        let (since_checkpoint, checkpoint) = &mut *state;
-        *since_checkpoint += bytes;
-        if *since_checkpoint <= BACKLOG {
-            return Ok(());
-        }
-        *since_checkpoint = bytes;
-        let previous = checkpoint.replace(Point::tail_of(timeline)?);
-        drop(state);
-        previous.map_or(Ok(()), |previous| previous.wait(Deadline::Forever))
+impl Stream {
+    /// Memory that holds a copy of `from`.
+    pub fn allocate_copy(&self, kind: MemoryKind, from: &[u8]) -> Result<Buffer> {
+        let buffer = Buffer::idle(self.device(), kind, from.len())?;
+        self.upload(from, buffer.region()).map(|()| buffer)
     }
-}
 
-impl Transfers {
-    pub(crate) fn upload(
-        &self,
-        timeline: &Arc<Timeline>,
-        backlog: &Backlog,
-        from: &[u8],
-        to: Region,
-    ) -> Result<()> {
-        copy::check_lengths(from.len(), to.len())?;
-        timeline.context.check_same(&to.tracker().context)?;
-        self.context.check_usable()?;
+    /// Copies from the host, and has finished with `from` on return.
+    pub fn upload(&self, from: &[u8], to: Region) -> Result<()> {
+        let context = &self.device().0.context;
+        check_lengths(from.len(), to.len())?;
+        context.check_same(&to.tracker().context)?;
+        context.check_usable()?;
         let deadline = if from.len() <= QUEUED_IF_BUSY { Deadline::Poll } else { Deadline::Forever };
         if from.is_empty() {
             return Ok(());
         }
         match self.upload_now(from, to, deadline) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotReady) => {
-                self.upload_queued(timeline, backlog, from, to)
-            }
+            Err(error) if matches!(error.kind(), ErrorKind::NotReady) => self.upload_queued(from, to),
             outcome => outcome,
         }
     }
 
-    fn upload_queued(
-        &self,
-        timeline: &Arc<Timeline>,
-        backlog: &Backlog,
-        from: &[u8],
-        to: Region,
-    ) -> Result<()> {
-        backlog.add(timeline, from.len())?;
-        let staging = self.heap.staging(from.len())?;
-        HostBytes::in_place(staging.region(), Mode::Write, Deadline::Forever)?.overwrite(from)?;
-        self.copy(timeline, staging.region(), to)
+    /// Copies to pinned memory now, and queues the copy from there on this stream.
+    fn upload_queued(&self, from: &[u8], to: Region) -> Result<()> {
+        self.wait_for_room_to_stage(from.len())?;
+        let staging = self.device().0.heap.staging(from.len())?;
+        HostBytes::for_copy(staging.region(), Mode::Write, Deadline::Forever)?.overwrite(from)?;
+        self.copy(staging.region(), to)
     }
 
-    /// Waits for the array's own operations, and not for a stream's others.
+    /// After every `BACKLOG` bytes, sets a checkpoint in the stream and waits for the checkpoint before.
+    fn wait_for_room_to_stage(&self, bytes: usize) -> Result<()> {
+        let mut staged = self.staged_uploads.lock();
+        staged.bytes_since_checkpoint += bytes;
+        if staged.bytes_since_checkpoint <= BACKLOG {
+            return Ok(());
+        }
+        staged.bytes_since_checkpoint = bytes;
+        let previous = staged.checkpoint.replace(Point::tail_of(&self.open.timeline)?);
+        drop(staged);
+        previous.map_or(Ok(()), |previous| previous.wait(Deadline::Forever))
+    }
+
+    /// Waits for the array's own operations, and not for the stream's others.
     fn upload_now(&self, from: &[u8], to: Region, deadline: Deadline) -> Result<()> {
         if to.host().is_some() {
-            return HostBytes::in_place(to, Mode::Write, deadline)?.overwrite(from);
+            return HostBytes::for_copy(to, Mode::Write, deadline)?.overwrite(from);
         }
-        let _lock = to.lock(Mode::Write, deadline)?;
+        let (device, _lock) = (&*self.device().0, to.lock(Mode::Write, Holder::Copy, deadline)?);
         if from.len() <= DIRECT {
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return copy_now(&*self.side_streams.lease()?, |current, stream| unsafe {
+            return copy_now(&*device.side_streams.lease(MayBlock::Yes)?, |current, stream| unsafe {
                 cuda!(current, cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr().cast(), from.len(), stream))
             });
         }
         // Each thread fills one pinned chunk while the bus empties its other.
         let plan = Plan::for_bytes(from.len());
         plan.run(from.chunks(plan.chunk).enumerate(), |chunks| {
-            let buffers = [self.heap.staging(plan.chunk)?, self.heap.staging(plan.chunk)?];
-            self.side_streams.drained_after(|side| {
+            let buffers = [device.heap.staging(plan.chunk)?, device.heap.staging(plan.chunk)?];
+            Untracked::drained_after(device, |side| {
                 for (buffer, (index, chunk)) in
                     buffers.iter().map(|buffer| buffer.region()).cycle().zip(chunks)
                 {
-                    HostBytes::in_place(buffer, Mode::Write, Deadline::Forever)?.get_mut()[..chunk.len()]
+                    HostBytes::for_copy(buffer, Mode::Write, Deadline::Forever)?.get_mut()[..chunk.len()]
                         .copy_from_slice(chunk);
                     let to = to.address() + (index * plan.chunk) as u64;
                     // SAFETY: the chunk fits the buffer, and lies within the range that we have locked.

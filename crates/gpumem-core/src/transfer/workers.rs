@@ -1,10 +1,12 @@
 //! Sharing a large host copy among threads. One core moves about a fifth of what the bus can.
 
+use std::any::Any;
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::Result;
@@ -58,10 +60,7 @@ impl Plan {
         let work = || work(&mut std::iter::from_fn(|| chunks.lock().next()));
         let outcome = Mutex::new(Ok(()));
         let work = || _ = work().inspect_err(|error| *outcome.lock() = Err(error.clone()));
-        helpers.in_place_scope(|scope| {
-            (1..self.threads).for_each(|_| scope.spawn(|_| work()));
-            work();
-        });
+        share(helpers, self.threads - 1, &work);
         outcome.into_inner()
     }
 
@@ -78,6 +77,42 @@ impl Plan {
             .enumerate()
             .map(move |(index, piece)| (head_len + index * self.chunk, piece));
         (head_len > 0).then_some((0, head)).into_iter().chain(rest)
+    }
+}
+
+/// Calls `work` on this thread, and on each of `count` helpers that gets to it before this thread has finished.
+///
+/// A rayon scope would not do. If the caller is a worker of a user's own pool, a scope runs that pool's other jobs
+/// while it waits, and one of those may need a lock that the caller holds. The locks here belong to one call, so
+/// they need no place in the lock order.
+fn share(helpers: &ThreadPool, count: usize, work: &(dyn Fn() + Sync)) {
+    struct Job {
+        /// A helper holds the read lock while it works, so the write lock waits for all who have begun.
+        work: RwLock<Option<&'static (dyn Fn() + Sync)>>,
+        panic: Mutex<Option<Box<dyn Any + Send>>>,
+    }
+    impl Job {
+        fn help(&self) {
+            let work = self.work.read();
+            if let Some(Err(panic)) = work.map(|work| catch_unwind(AssertUnwindSafe(work))) {
+                // A second panic is not dropped here, since its destructor could unwind.
+                std::mem::forget(self.panic.lock().replace(panic));
+            }
+        }
+    }
+    // SAFETY: the reference is used only under the read lock, and is taken back below. Nothing before that
+    // can unwind.
+    let work = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work) };
+    let job = Arc::new(Job { work: RwLock::new(Some(work)), panic: Mutex::new(None) });
+    for _ in 0..count {
+        let job = job.clone();
+        helpers.spawn(move || job.help());
+    }
+    job.help();
+    *job.work.write() = None;
+    let panic = job.panic.lock().take();
+    if let Some(panic) = panic {
+        resume_unwind(panic);
     }
 }
 

@@ -32,14 +32,14 @@ impl Deadline {
         Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
     }
 
-    /// Takes a lock that is held across driver calls. The driver stops a launch while about a
-    /// thousand others are queued on its stream, so this too can be a wait for the GPU.
+    /// Takes a tracker's or a timeline's lock. `cuLaunchKernel` blocks under those while about a thousand
+    /// operations are queued on its stream, so this too can be a wait for the GPU.
     #[inline]
-    pub(crate) fn lock<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    pub(crate) fn lock<T, const RANK: u8>(self, mutex: &Mutex<T, RANK>) -> Result<MutexGuard<'_, T, RANK>> {
         mutex.try_lock().map_or_else(|| self.lock_contended(mutex), Ok)
     }
 
-    fn lock_contended<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    fn lock_contended<T, const RANK: u8>(self, mutex: &Mutex<T, RANK>) -> Result<MutexGuard<'_, T, RANK>> {
         let grace = Instant::now() + LOCK_GRACE;
         match self {
             Self::Poll => Ok(mutex.try_lock_until(grace).ok_or(ErrorKind::NotReady)?),
@@ -106,6 +106,8 @@ impl Deadline {
 /// Passes the time between two looks.
 #[inline]
 pub(super) fn pause(waited: Duration, sleep: impl FnOnce(Duration)) {
+    #[cfg(test)]
+    crate::sync::yield_to_checker();
     if waited < SPIN {
         std::hint::spin_loop();
     } else if waited < YIELD {

@@ -4,7 +4,7 @@
 //! Invariant: a probe that has become true stays true until its future is polled, and the thread parks
 //! only with no alarm left to watch. Whoever adds one unparks it afterwards, so no wake-up is lost.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Waker};
@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use super::deadline::{LOOK_AT_STREAM, pause};
 use crate::error::{ErrorKind, Result};
-use crate::sync::{AtomicBool, Mutex, thread};
+use crate::sync::{AtomicBool, Mutex, rank, thread};
 
 /// One device's thread, which starts with the first alarm and ends when this is dropped.
 #[derive(Debug)]
@@ -20,24 +20,32 @@ pub(crate) struct Watcher(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    added: Mutex<Vec<Weak<Watch>>>,
-    /// Set under `added`.
+    /// The alarms that the thread has not seen yet.
+    added: Mutex<Vec<Watch>>,
+    /// Set while `added` is locked, so that only one thread is started.
     thread: OnceLock<thread::Thread>,
     /// Held while the thread has a probe, and so perhaps the last handle to a stream or an array.
-    round: Mutex<()>,
+    round: Mutex<(), { rank::WATCHER_ROUND }>,
     is_closed: AtomicBool,
 }
 
+/// Says whether to wake the task. Its argument says whether it is time to ask the driver, and not only to
+/// look at memory.
+type Probe = dyn Fn(bool) -> bool + Send + Sync;
+
+/// The thread's side of an [`Alarm`]. The waker is a user's code, so it is held apart from the probe, and is
+/// never cloned, woken or dropped under `round`.
+#[derive(Debug)]
 struct Watch {
-    /// Its argument says whether it is time to ask the driver, and not only to look at memory.
-    probe: Box<dyn Fn(bool) -> bool + Send + Sync>,
-    waker: Waker,
+    probe: Weak<Probe>,
+    waker: Weak<Waker>,
 }
 
 /// Wakes a task once. Dropping it calls that off, and takes no lock.
 #[must_use]
 pub struct Alarm {
-    _watch: Arc<Watch>,
+    probe: Arc<Probe>,
+    waker: Arc<Waker>,
 }
 
 /// Turns a poll's outcome into a future's: if the GPU is still at work, that is pending with a new alarm.
@@ -58,23 +66,23 @@ impl Watcher {
     }
 
     pub(crate) fn alarm(&self, waker: &Waker, probe: impl Fn(bool) -> bool + Send + Sync + 'static) -> Alarm {
-        let watch = Arc::new(Watch { probe: Box::new(probe), waker: waker.clone() });
-        match self.add(&watch) {
+        let alarm = Alarm { probe: Arc::new(probe), waker: Arc::new(waker.clone()) };
+        match self.add(Watch { probe: Arc::downgrade(&alarm.probe), waker: Arc::downgrade(&alarm.waker) }) {
             Ok(thread) => thread.unpark(),
             // With no thread to be had, the executor does the polling.
             Err(_) => waker.wake_by_ref(),
         }
-        Alarm { _watch: watch }
+        alarm
     }
 
-    fn add(&self, watch: &Arc<Watch>) -> std::io::Result<&thread::Thread> {
+    fn add(&self, watch: Watch) -> std::io::Result<&thread::Thread> {
         let mut added = self.0.added.lock();
         if self.0.thread.get().is_none() {
             let shared = self.0.clone();
             let started = thread::Builder::new().name("gpumem-watcher".into()).spawn(move || shared.run())?;
             self.0.thread.get_or_init(|| started.thread().clone());
         }
-        added.push(Arc::downgrade(watch));
+        added.push(watch);
         Ok(self.0.thread.wait())
     }
 
@@ -93,6 +101,31 @@ impl Watcher {
             outcome => Poll::Ready(outcome.map(drop)),
         })
         .await
+    }
+
+    /// Lets the executor run other tasks for a moment, before a future tries a contended lock again.
+    pub(crate) async fn pause(&self) -> Result<()> {
+        let end = Instant::now() + LOOK_AT_STREAM;
+        self.until(move || Ok(Instant::now() >= end)).await
+    }
+
+    /// Runs a call that may block on a thread of its own, or on this one if no thread can be started.
+    pub(crate) async fn off_thread<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let outcome = Arc::new(Mutex::<_>::new(None));
+        let (for_thread, for_probe, own_call) = (outcome.clone(), outcome.clone(), call.clone());
+        let run = move || {
+            let value = catch_unwind(AssertUnwindSafe(own_call));
+            *for_thread.lock() = Some(value);
+        };
+        if thread::Builder::new().name("gpumem-blocking".into()).spawn(run).is_err() {
+            return call();
+        }
+        self.until(move || Ok(for_probe.lock().is_some())).await?;
+        let value = outcome.lock().take().expect("the thread has stored it");
+        value.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Waits until the thread has let go of the alarms that have been dropped so far.
@@ -131,14 +164,16 @@ impl Shared {
         }
     }
 
-    /// Otherwise it has been woken or called off. The waker is a stranger's code, and may panic.
-    fn keeps_waiting(&self, watch: &Weak<Watch>, may_ask: bool) -> bool {
+    /// Runs one probe. False if its task has been woken now, its alarm has been dropped, or either has panicked.
+    fn keeps_waiting(&self, watch: &Watch, may_ask: bool) -> bool {
         let visit = || {
             let round = self.round.lock();
-            let Some(watch) = watch.upgrade() else { return false };
-            let waker = (watch.probe)(may_ask).then(|| watch.waker.clone());
-            drop((watch, round));
-            waker.map(Waker::wake).is_none()
+            let is_due = watch.probe.upgrade().map(|probe| probe(may_ask));
+            drop(round);
+            if is_due == Some(true) {
+                watch.waker.upgrade().inspect(|waker| waker.wake_by_ref());
+            }
+            is_due == Some(false)
         };
         catch_unwind(AssertUnwindSafe(visit)).unwrap_or(false)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpumem_core::{MemoryKind, Result};
+use gpumem_core::{Held, MemoryKind, Mode, Result};
 
 use crate::array::{Array, Element, Slice, View, ViewMut};
 use crate::device::Stream;
@@ -33,9 +33,7 @@ impl<T: Element> PipelineInput<'_, T> {
             End::Array(all) => {
                 let from = all.slice(range);
                 stream.0.device().check_same(&from.device().0)?;
-                if is_viewed_in_place(&from) {
-                    from.host()?;
-                }
+                wait_on_the_host(&from, Mode::Read)?;
                 to.copy_from(stream, &from)?;
             }
         }
@@ -58,9 +56,7 @@ impl<T: Element> PipelineOutput<'_, T> {
             End::Array(all) => {
                 let mut to = all.slice_mut(range);
                 stream.0.device().check_same(&to.device().0)?;
-                if is_viewed_in_place(&to) {
-                    to.host_mut()?;
-                }
+                wait_on_the_host(&to, Mode::Write)?;
                 to.copy_from(stream, from)?;
                 stream.synchronize()
             }
@@ -68,10 +64,11 @@ impl<T: Element> PipelineOutput<'_, T> {
     }
 }
 
-/// Whether a host view of the elements takes no copy. Such a view is a free way to wait for the caller's
-/// earlier work on them, which keeps our copy from being queued behind that work.
-fn is_viewed_in_place<T: Element>(slice: &Slice<T>) -> bool {
-    slice.region().kind() != MemoryKind::Device
+/// Waits for the caller's earlier work on host memory, which keeps our copy from being queued behind that work.
+/// A host view would do so too, but would make other threads' graph replays fail with `Locked` meanwhile.
+fn wait_on_the_host<T: Element>(slice: &Slice<T>, mode: Mode) -> Result<()> {
+    let Held { buffer, range, .. } = slice.held(mode);
+    if buffer.region().kind() == MemoryKind::Device { Ok(()) } else { buffer.wait(range, mode) }
 }
 
 macro_rules! ends {

@@ -56,3 +56,14 @@ fn an_unknown_global_is_rejected_by_the_driver() -> Result<()> {
     fails!(unsafe { module.global::<u32>("subtotal") }, ErrorKind::NoSuchGlobal { name, .. } if name == "subtotal");
     Ok(())
 }
+
+#[test]
+fn a_variable_that_was_bound_as_a_constant_can_be_bound_for_writing() -> Result<()> {
+    let Rig { a, add, module, .. } = &Rig::new()?;
+    // SAFETY: no kernel depends on its value, and none writes it while it is a constant.
+    let mut total =
+        unsafe { module.constant::<u32>("total").map(drop).and_then(|()| module.global("total")) }?;
+    add.launch(a, 1, (&DeviceArray::ones(a, 1)?, &mut total, 2))?;
+    assert_eq!(total.to_vec()?, [3]);
+    Ok(())
+}

@@ -164,3 +164,19 @@ fn a_syntax_error_is_rejected_by_the_driver_with_its_log() -> Result<()> {
     assert!(message.contains("line 5") && message.contains("frobnicate"), "{message}");
     Ok(())
 }
+
+#[test]
+fn a_module_from_a_later_header_is_refused_and_earlier_ones_load() -> Result<()> {
+    let Rig { gpu, .. } = &Rig::new()?;
+    let newest = gpumem_kernels::HEADER_VERSION as usize;
+    let declaration = |version| format!("gpumem_header_version[{version}]");
+    assert!(SAMPLE_PTX.contains(&declaration(newest)));
+    let with = |other: &str| gpu.load(&SAMPLE_PTX.replace(&declaration(newest), other));
+    let message = fails!(
+        with(&declaration(newest + 1)),
+        ErrorKind::HeaderTooNew { found, newest: known, .. } if (*found, *known) == (newest + 1, newest)
+    );
+    assert!(message.contains("update gpumem"), "{message}");
+    // The second has no version, like all that was compiled with the first header.
+    with(&declaration(newest)).and(with("unrelated[1]")).map(drop)
+}

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bad_input;
+mod beside_copies;
 mod binaries;
 mod collect;
 mod compiling;
@@ -24,3 +25,4 @@ mod soundness;
 mod support;
 mod threads;
 mod unified;
+mod user_code;

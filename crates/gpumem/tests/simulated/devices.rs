@@ -136,3 +136,62 @@ fn a_closed_device_can_be_opened_again() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_module_outlives_another_cards_copy_of_its_global() -> Result<()> {
+    let (rig, far) = two_cards(Profile::default())?;
+    let module = rig.gpu.load(PTX)?;
+    // SAFETY: no kernel depends on its value.
+    let total = unsafe { module.global::<u32>("total") }?;
+    // The first copy turns peer access on, which waits for both cards.
+    let mut there = DeviceArray::from_array(&far, &DeviceArray::zeros(&rig.a, 1)?)?;
+    let hold = rig.simulator().hold(&far)?;
+    there.copy_from(&far, &total)?;
+    rig.gpu.trim().map(|()| drop((total, module)))?;
+    let unloads = || {
+        let (outcome, calls) = rig.simulator().calls_during(|| rig.gpu.trim());
+        outcome.map(|()| calls.contains(&"cuModuleUnload"))
+    };
+    assert!(!unloads()?);
+    drop(hold);
+    assert_eq!(there.to_vec()?, [5]);
+    assert!(unloads()?);
+    Ok(())
+}
+
+#[test]
+fn the_peer_call_never_meets_a_pool_that_has_granted_access() -> Result<()> {
+    // Two whole pieces of a staged copy, and a short one that reuses the first one's buffer.
+    let (rig, values) = (Rig::simulated(Profile::default().devices(3))?, random::<u8>(16 * MIB + 5));
+    let (second, third) = (rig.open(1)?.stream()?, rig.open(2)?.stream()?);
+    // SAFETY: it has this signature.
+    let triple = unsafe {
+        rig.gpu
+            .load(include_str!("../device/cuda/decide.ptx"))?
+            .kernel::<(live::Requests<u32, u32>,)>("triple")
+    }?;
+    DeviceArray::from_array(&second, &DeviceArray::<u8>::ones(&rig.a, 4)?)?;
+    let source = DeviceArray::from_slice(&third, &values)?;
+    let idle_limit = std::time::Duration::from_secs(60);
+    let service = Service::start(&triple, Shape::grid(1).block(1), idle_limit, |requests| (requests,))?;
+    for stream in [&rig.a, &third] {
+        let mut target = DeviceArray::zeros(&rig.a, values.len())?;
+        let (outcome, calls) = rig.simulator().calls_during(|| target.copy_from(stream, &source));
+        assert!(!calls.contains(&"cuMemcpyPeerAsync"));
+        outcome.and(stream.synchronize())?;
+        assert!(target.try_host()?[..] == values);
+    }
+    service.shutdown()
+}
+
+#[test]
+fn a_refused_close_changes_nothing() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    drop(MappedArray::<u8>::zeros(a, 4)?);
+    let before = gpu.memory_stats()?;
+    let (outcome, calls) = rig.simulator().calls_during(|| gpu.clone().close());
+    fails!(outcome, ErrorKind::InvalidInput { .. });
+    assert!(!calls.contains(&"cuStreamDestroy_v2"));
+    assert_eq!(gpu.memory_stats()?, before);
+    Ok(())
+}

@@ -2,9 +2,11 @@
 
 mod catches;
 mod choosing;
+mod core_api;
 mod costs;
 mod decide;
 mod devices;
+mod executors;
 mod failures;
 mod graphs;
 #[cfg(target_os = "linux")]

@@ -44,7 +44,7 @@ fn streams_that_ask_each_other_for_events_do_not_deadlock() {
 }
 
 #[test]
-fn a_quiet_host_lock_and_an_operation_exclude_each_other() {
+fn a_host_lock_without_the_mutex_and_an_operation_exclude_each_other() {
     explore(SCHEDULES, |scene| {
         at_once(&[&|| or_refused(scene.view(write(X), Forever)), &|| {
             or_refused(scene.launch(A, &[read(X)]))
@@ -94,6 +94,16 @@ fn a_repeat_does_not_slip_past_a_host_lock() {
     explore(SCHEDULES, |scene| {
         let repeat = || (0..3).try_for_each(|_| or_refused(scene.launch(A, &[write(X)])));
         at_once(&[&repeat, &|| scene.view(read(X), Forever)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn operations_and_copies_wait_for_each_other_and_neither_is_refused() {
+    explore(SCHEDULES, |scene| {
+        let launch = |stream| (0..3).try_for_each(|_| scene.launch(stream, &[write(X), write(Y)]));
+        let copy = |touch: Touch| (0..2).try_for_each(|_| scene.copy(touch.clone()));
+        at_once(&[&|| launch(A), &|| launch(B), &|| copy(read(X)), &|| copy(write(Y).only(1..2))]);
         Ok(())
     });
 }
@@ -155,7 +165,7 @@ fn any_mix_of_operations_and_host_locks_is_ordered() {
 
 fn do_anything(scene: &Scene) -> Result<()> {
     let stream = one_of([A, B, C]);
-    match thread_rng().gen_range(0..8) {
+    match thread_rng().gen_range(0..9) {
         0..=2 => scene.launch(stream, &[any_touch()]),
         3 => {
             let touches = [any_touch(), any_touch()];
@@ -163,6 +173,7 @@ fn do_anything(scene: &Scene) -> Result<()> {
         }
         4 | 5 => scene.view(any_touch(), one_of([Poll, Forever])),
         6 => scene.view_and_copy(any_touch(), stream),
+        7 => scene.copy(any_touch()),
         _ => scene.synchronize(stream),
     }
 }

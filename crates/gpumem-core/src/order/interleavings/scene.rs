@@ -8,9 +8,9 @@ use shuttle::{Config, FailurePersistence, Runner, thread};
 
 use super::driver::FakeDriver;
 use super::referee::Touch;
-use crate::context::{Api, Context};
+use crate::context::{Api, Context, OwnedStream};
 use crate::error::{ErrorKind, Result};
-use crate::order::{Claim, HostLock, Mode, Timeline, Tracker, WHOLE, submit};
+use crate::order::{Claim, Holder, HostLock, Mode, Timeline, Timelines, Tracker, WHOLE, submit};
 use crate::wait::Deadline;
 
 /// The length of every array.
@@ -75,7 +75,9 @@ impl Scene {
     fn new() -> Result<Self> {
         let driver = Arc::new(FakeDriver::default());
         let context = &Arc::new(Context::open(&Api::init(driver.clone())?, 0)?);
-        let streams = [Timeline::new(context)?, Timeline::new(context)?, Timeline::new(context)?];
+        let timelines = Timelines::new(context, |_| Ok(()));
+        let stream = || OwnedStream::new(context).map(|stream| timelines.over(stream));
+        let streams = [stream()?, stream()?, stream()?];
         Ok(Self { driver, streams, arrays: [Tracker::new(context), Tracker::new(context)] })
     }
 
@@ -85,12 +87,17 @@ impl Scene {
 
     /// Locks a range for the host, for long enough that other threads can run.
     pub(super) fn view(&self, touch: Touch, deadline: Deadline) -> Result<()> {
-        self.while_locked(&touch, deadline, |_| Ok(()))
+        self.while_locked(&touch, Holder::User, deadline, |_| Ok(()))
     }
 
-    /// The same, but enqueues a copy to or from the range before it lets go, as a staged view does.
+    /// Locks a range as a copy to or from a Rust slice does.
+    pub(super) fn copy(&self, touch: Touch) -> Result<()> {
+        self.while_locked(&touch, Holder::Copy, Deadline::Forever, |_| Ok(()))
+    }
+
+    /// Like [`Self::view`], but enqueues a copy to or from the range before it lets go, as a staged view does.
     pub(super) fn view_and_copy(&self, touch: Touch, stream: usize) -> Result<()> {
-        self.while_locked(&touch, Deadline::Forever, |lock| {
+        self.while_locked(&touch, Holder::User, Deadline::Forever, |lock| {
             self.submit(stream, std::slice::from_ref(&touch), Some(lock))
         })
     }
@@ -117,10 +124,11 @@ impl Scene {
     fn while_locked(
         &self,
         touch: &Touch,
+        holder: Holder,
         deadline: Deadline,
         work: impl FnOnce(&HostLock) -> Result<()>,
     ) -> Result<()> {
-        let lock = self.arrays[touch.array].lock(touch.claim(), deadline)?;
+        let lock = self.arrays[touch.array].lock(touch.claim(), holder, deadline)?;
         self.driver.referee().lock(this_thread(), touch);
         let outcome = work(&lock);
         self.driver.referee().unlock(this_thread());

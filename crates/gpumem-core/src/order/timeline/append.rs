@@ -8,17 +8,19 @@ use super::{Mark, Point, Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::Result;
 use crate::order::access::Footprint;
-use crate::sync::MutexGuard;
+use crate::sync::{MutexGuard, rank};
 use crate::wait::Deadline;
 
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
 
 impl Timeline {
-    /// Enqueues an operation under the last one's number, if it uses exactly the same and that
-    /// number is still open. Whoever has conflicted with the last one since then has taken its
-    /// mark or seen it finish, which closes it. So the trackers have nothing new to say, and know all
-    /// that they need to.
+    /// Enqueues a *repeat*: an operation that uses exactly what the last one did, while that one is still open.
+    /// It takes the same number, and touches no tracker. `None` means that this is no repeat.
+    ///
+    /// That is safe because whoever has conflicted with the last operation since it was submitted has had to
+    /// take its mark or see it finish, and then it is no longer open. So the trackers have no new conflict to
+    /// report, and they already hold this number.
     #[inline]
     pub(in crate::order) fn repeat_last(
         &self,
@@ -33,7 +35,7 @@ impl Timeline {
             && queue.last.len() == uses.len()
             && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref())
         {
-            return enqueue().map(|()| Some(queue.submitted));
+            return enqueue().map(|()| Some(self.last_number()));
         }
         Ok(None)
     }
@@ -47,9 +49,6 @@ impl Timeline {
         current: &Current,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<u64> {
-        if self.is_adopted {
-            self.check_not_captured(current)?;
-        }
         let mut queue = self.queue.lock();
         let mut waits = SmallVec::new();
         if !earlier.is_empty() {
@@ -68,12 +67,32 @@ impl Timeline {
         queue.last.clear();
         queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
         self.last_digest.store(digest(uses), Ordering::Relaxed);
-        queue.submitted += 1;
-        if self.is_adopted {
-            // The operation is queued, and must be recorded. If this fails, its event is only late.
+        let number = self.count_one(&mut queue);
+        if self.is_adopted() {
+            // The operation is queued, so it must reach the trackers. If this fails, its mark is only late.
             _ = self.mark_tail(&mut queue, current);
         }
-        Ok(queue.submitted)
+        Ok(number)
+    }
+
+    /// Counts all that others have queued on the stream as one open operation, and gives its number. This makes
+    /// no driver call, so it works while the stream is being captured.
+    pub(in crate::order) fn append_foreign_work(&self) -> u64 {
+        self.append_foreign_work_to(&mut self.queue.lock())
+    }
+
+    pub(super) fn append_foreign_work_to(&self, queue: &mut Queue) -> u64 {
+        queue.last.clear();
+        queue.last.push(Footprint::UNKNOWN);
+        self.count_one(queue)
+    }
+
+    /// Taking the queue shows that its lock is held, so no atomic addition is needed.
+    #[inline]
+    fn count_one(&self, _locked: &mut Queue) -> u64 {
+        let number = self.last_number() + 1;
+        self.submitted.store(number, Ordering::Relaxed);
+        number
     }
 }
 
@@ -91,9 +110,10 @@ impl Queue {
         self.last.iter().all(|last| uses.iter().any(|next| covers(next.as_ref(), last)))
     }
 
-    /// Lets go of the queue while it asks each other timeline. Each mark comes with that one's id.
+    /// Gets a mark for each of `earlier` that this stream has not waited for yet, with its timeline's id. The
+    /// queue is unlocked while another timeline is asked, so that no thread holds two.
     fn marks_to_follow(
-        queue: &mut MutexGuard<Self>,
+        queue: &mut MutexGuard<Self, { rank::TIMELINE }>,
         earlier: &[Point],
         marks: &mut SmallVec<[(u64, Mark); 8]>,
     ) -> Result<()> {
@@ -101,7 +121,7 @@ impl Queue {
             if !queue.has_waited_for(point) {
                 let mark = MutexGuard::unlocked(queue, || {
                     point.timeline.check_can_be_awaited()?;
-                    // After a copy between devices, it can be in another context.
+                    // After a copy between devices, the other timeline can be in another context.
                     point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Deadline::Forever)
                 })?;
                 marks.extend(mark.map(|mark| (point.timeline.id, mark)));

@@ -2,59 +2,79 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use gpumem_sys::CU_EVENT_DISABLE_TIMING;
 
 use super::{Mark, Queue, Timeline};
 use crate::context::{Current, cuda};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::order::event::Event;
 use crate::wait::Deadline;
 
 /// One query frees this many events, so that recycling adds little to each operation.
 const RECYCLE_BATCH: usize = 64;
 
+/// How long a future's `poll` waits for a timeline's lock. A launch holds it for microseconds, unless its stream
+/// is full.
+const POLL_GRACE: Duration = Duration::from_millis(1);
+
 impl Timeline {
-    /// The last operation's number. What others have added to an adopted stream counts as one more.
+    /// The last operation's number. On an adopted stream, its owner's work counts as one more operation.
     pub(super) fn count_all(&self, queue: &mut Queue) -> Result<u64> {
-        if self.is_adopted {
-            self.check_not_captured(&self.context.enter()?)?;
-            queue.last.clear();
-            queue.submitted += 1;
+        if !self.is_adopted() {
+            return Ok(self.last_number());
         }
-        Ok(queue.submitted)
+        self.check_not_captured(&self.context.enter()?).map(|()| self.append_foreign_work_to(queue))
     }
 
-    /// The last operation's number. It gets an event, so that later work cannot delay it.
+    /// Like [`Self::count_all`], and the operation gets a mark, so that later work cannot delay its waiters.
     pub(in crate::order) fn mark_last(&self) -> Result<u64> {
         let current = self.context.enter()?;
-        let number = self.count_all(&mut self.queue.lock())?;
-        self.mark_for(number, &current, Deadline::Forever).map(|_| number)
+        self.mark_last_in(&mut self.queue.lock(), &current)
     }
 
-    /// Makes sure that nothing submitted so far needs the stream again.
-    pub(crate) fn close_last(&self) -> Result<()> {
+    /// Like [`Self::mark_last`], but gives `None` while a launch is blocked on the stream.
+    pub(in crate::order) fn try_mark_last(&self) -> Result<Option<u64>> {
+        let current = self.context.enter()?;
+        self.queue
+            .try_lock_for(POLL_GRACE)
+            .map(|mut queue| self.mark_last_in(&mut queue, &current))
+            .transpose()
+    }
+
+    fn mark_last_in(&self, queue: &mut Queue, current: &Current) -> Result<u64> {
+        let number = self.count_all(queue)?;
+        self.mark_in(queue, number, current).map(|_| number)
+    }
+
+    /// On success, no operation so far needs the stream again.
+    pub(crate) fn mark_last_if_open(&self) -> Result<()> {
         let mut queue = self.queue.lock();
         if self.last_is_open(&queue) { self.mark_tail(&mut queue, &self.context.enter()?) } else { Ok(()) }
     }
 
-    /// An event that follows the operation, or `None` if that is known to be complete.
+    /// The first mark at or after the operation, or `None` if that is known to have finished.
     pub(super) fn mark_for(
         &self,
         number: u64,
         current: &Current,
         deadline: Deadline,
     ) -> Result<Option<Mark>> {
-        let mut queue = deadline.lock(&self.queue)?;
+        self.mark_in(&mut *deadline.lock(&self.queue)?, number, current)
+    }
+
+    pub(super) fn mark_in(&self, queue: &mut Queue, number: u64, current: &Current) -> Result<Option<Mark>> {
         if self.has_passed(number) {
             return Ok(None);
         }
         if queue.marks.back().is_none_or(|last| last.number < number) {
-            self.mark_tail(&mut queue, current)?;
+            self.mark_tail(queue, current)?;
         }
         Ok(Some(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
     }
 
+    /// Asks the driver whether the mark has been reached, and remembers if so.
     pub(super) fn observe(&self, mark: &Mark, current: &Current) -> Result<bool> {
         let happened = mark.event.has_happened(current)?;
         if happened {
@@ -63,14 +83,22 @@ impl Timeline {
         Ok(happened)
     }
 
+    /// Records a mark for the last operation. Fails with `Locked` while the stream is being captured.
     pub(super) fn mark_tail(&self, queue: &mut Queue, current: &Current) -> Result<()> {
+        let refuse_a_capture =
+            || if self.is_captured(current)? { Err(Error::from(ErrorKind::Locked)) } else { Ok(()) };
+        refuse_a_capture()?;
         let event = self.unused_event(queue, current)?;
-        // SAFETY: we own both, and nobody else holds the event.
+        // SAFETY: the stream is alive while an operation is open, and nobody else holds the event.
         unsafe { cuda!(current, cuEventRecord(event.raw, self.raw)) }?;
-        queue.marks.push_back(Mark { number: queue.submitted, event });
+        // A thread of ours can be here just as a capture begins. The event does the capture no harm, unless
+        // somebody then asks about it.
+        refuse_a_capture()?;
+        queue.marks.push_back(Mark { number: self.last_number(), event });
         Ok(())
     }
 
+    /// An event whose mark has been passed and has no waiter, or else a new one.
     fn unused_event(&self, queue: &mut Queue, current: &Current) -> Result<Arc<Event>> {
         let marks = queue.marks.len();
         if queue.spare_events.is_empty() && marks > RECYCLE_BATCH && marks.is_multiple_of(RECYCLE_BATCH) {

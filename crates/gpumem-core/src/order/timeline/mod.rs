@@ -1,54 +1,63 @@
 //! A stream as a sequence of numbered operations.
 //!
-//! Invariant: for every operation that is not known to be complete, either a mark with that number
-//! or a later one exists, or one can still be recorded at the stream's tail. An operation's event
-//! is recorded late: when somebody asks, or just before the next operation. It is skipped when that
-//! next operation covers it, since whoever would wait for the first must then wait for both.
+//! Other streams and the host wait for an operation through a *mark*: a CUDA event that was recorded after it.
+//! `cuEventRecord` costs an eighth of a launch, so marks are recorded late:
+//!
+//! 1. when somebody asks about the operation, or else
+//! 2. just before the stream's next operation, so that the mark does not stand for that one too, or
+//! 3. never, if the next operation *covers* it: whoever conflicts with the first then conflicts with the second.
+//!
+//! An operation with no mark of its own or after it, and not known to have finished, is *open*.
+//!
+//! Invariant: the stream is alive, and no other timeline submits to it, while an operation is open. So for every
+//! unfinished operation a mark with that number or a later one exists, or can be recorded now.
 
 mod append;
 mod marks;
 mod waiting;
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{self, AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use gpumem_sys::*;
 
 use super::access::Footprint;
 use super::event::Event;
-use crate::context::{Context, Current, cuda};
+use super::timelines::Timelines;
+use crate::context::{Context, Current, OwnedStream, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::sync::{AtomicU64, Mutex};
+use crate::sync::{AtomicU64, Mutex, rank};
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
-    /// Ours, because the driver reuses handles.
+    /// Unique in the process. The stream's handle is not, because streams are reused.
     id: u64,
     pub(crate) context: Arc<Context>,
+    pub(super) siblings: Arc<Timelines>,
     pub(crate) raw: CUstream,
-    /// Whether the stream is somebody else's, who may add to it or destroy it. Its events are never late.
-    is_adopted: bool,
-    /// Whether it is for us to destroy: it is ours, and has not gone to a successor.
-    owns_stream: AtomicBool,
-    /// The last operation known to be complete.
+    /// `None` for an adopted stream. Its owner may add to it or destroy it, so its marks are recorded at once.
+    pub(crate) stream: Option<Arc<OwnedStream>>,
+    /// Whether somebody else has the handle, and so may be capturing the stream.
+    is_exposed: AtomicBool,
+    /// The last operation's number. The first is 1. It changes only while `queue` is locked.
+    submitted: atomic::AtomicU64,
+    /// The last operation known to have finished.
     completed: AtomicU64,
     /// A digest of `Queue::last`. Only a hint, which spares most operations a second lock.
     last_digest: AtomicU64,
-    queue: Mutex<Queue>,
-    /// The name of its only kernel, if that may wait for the host.
-    waiter: OnceLock<String>,
-    /// Whether that kernel has been cancelled.
-    is_released: AtomicBool,
+    queue: Mutex<Queue, { rank::TIMELINE }>,
+    /// The name of its only operation, if that is a resident kernel.
+    resident_kernel: OnceLock<String>,
+    /// Whether that kernel has been cancelled, and so no longer waits for the host.
+    is_cancelled: AtomicBool,
 }
 
 #[derive(Debug, Default)]
 struct Queue {
-    /// The last operation's number. The first is 1.
-    submitted: u64,
     /// What the last operation uses.
     last: Vec<Footprint>,
-    /// Recorded events, by rising number.
+    /// By rising number.
     marks: VecDeque<Mark>,
     spare_events: Vec<Arc<Event>>,
     /// The latest operation of other timelines that this one has waited for, by their id.
@@ -70,92 +79,99 @@ pub(crate) struct Point {
 }
 
 impl Timeline {
-    /// This can wait for every kernel, so on an open device it is for `Streams` to call.
-    pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
-        let (current, mut raw) = (context.enter()?, CUstream::default());
-        // SAFETY: the pointer is valid.
-        unsafe { cuda!(current, cuStreamCreate(&mut raw, CU_STREAM_NON_BLOCKING)) }?;
-        Ok(Self::over(context, raw, false))
-    }
-
-    /// # Safety
-    /// The stream is that context's, runs its work in one order, and is alive whenever it is submitted to.
-    pub(crate) unsafe fn adopt(context: &Arc<Context>, raw: CUstream) -> Result<Arc<Self>> {
-        let timeline = Self::over(context, raw, true);
-        timeline.check_not_captured(&context.enter()?).map(|()| timeline.clone())
-    }
-
-    /// Gives the stream, if it is idle, to a new timeline. This one is then complete, and never needs it again.
-    ///
-    /// # Safety
-    /// It owns the stream, and nobody submits to it any more.
-    pub(crate) unsafe fn successor(&self) -> Result<Option<Arc<Self>>> {
-        // Whoever has the queue may be waiting for room in the stream.
-        let Some(queue) = self.queue.try_lock() else { return Ok(None) };
-        let is_idle = self.observe_stream(&queue, &self.context.enter()?)?;
-        Ok(is_idle.then(|| {
-            self.owns_stream.store(false, Ordering::Relaxed);
-            Self::over(&self.context, self.raw, false)
-        }))
-    }
-
-    fn over(context: &Arc<Context>, raw: CUstream, is_adopted: bool) -> Arc<Self> {
+    pub(super) fn new(siblings: &Arc<Timelines>, raw: CUstream, stream: Option<Arc<OwnedStream>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self {
+        Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            context: context.clone(),
+            context: siblings.context.clone(),
+            siblings: siblings.clone(),
             raw,
-            is_adopted,
-            owns_stream: (!is_adopted).into(),
+            is_exposed: stream.is_none().into(),
+            stream,
+            submitted: 0.into(),
             completed: 0.into(),
             last_digest: 0.into(),
             queue: Mutex::default(),
-            waiter: OnceLock::new(),
-            is_released: false.into(),
-        })
+            resident_kernel: OnceLock::new(),
+            is_cancelled: false.into(),
+        }
     }
 
-    /// Whether the operation is known to be complete, without asking the driver.
     #[inline]
-    pub(in crate::order) fn has_passed(&self, number: u64) -> bool {
+    fn is_adopted(&self) -> bool {
+        self.stream.is_none()
+    }
+
+    #[inline]
+    pub(super) fn last_number(&self) -> u64 {
+        self.submitted.load(Ordering::Relaxed)
+    }
+
+    /// Whether the operation is known to have finished, without asking the driver.
+    #[inline]
+    pub(super) fn has_passed(&self, number: u64) -> bool {
         self.completed.load(Ordering::Acquire) >= number
     }
 
-    /// Dedicates a new timeline to a kernel that may wait for the host.
-    pub(crate) fn reserve_for_waiter(&self, kernel: &str) {
-        self.waiter.get_or_init(|| kernel.into());
+    /// Dedicates a new timeline to a resident kernel.
+    pub(crate) fn reserve_for_resident_kernel(&self, name: &str) {
+        self.resident_kernel.get_or_init(|| name.into());
     }
 
-    pub(in crate::order) fn is_for_a_waiter(&self) -> bool {
-        self.waiter.get().is_some()
+    pub(super) fn has_resident_kernel(&self) -> bool {
+        self.resident_kernel.get().is_some()
     }
 
+    /// Says that its resident kernel has been cancelled, so that others may wait for it.
     pub(crate) fn release(&self) {
-        self.is_released.store(true, Ordering::Release);
+        self.is_cancelled.store(true, Ordering::Release);
     }
 
-    /// Work on a stream that is being captured would run at times of which no tracker knows.
-    fn check_not_captured(&self, current: &Current) -> Result<()> {
+    /// Gives the handle to somebody else, who may queue work on the stream or capture it.
+    pub(crate) fn expose(&self) -> CUstream {
+        self.is_exposed.store(true, Ordering::Relaxed);
+        self.raw
+    }
+
+    /// Ends that for a stream of ours, whose handle is no longer valid. Their work counts as one more operation.
+    pub(crate) fn end_exposure(&self) {
+        if self.is_exposed.swap(false, Ordering::Relaxed) {
+            self.append_foreign_work();
+        }
+    }
+
+    /// Whether somebody is capturing the stream. A query or a wait on it would then ruin their capture, and an
+    /// event or a launch would become part of it. Only an exposed stream costs a driver call.
+    #[inline]
+    fn is_captured(&self, current: &Current) -> Result<bool> {
+        if self.is_exposed.load(Ordering::Relaxed) { self.ask_if_captured(current) } else { Ok(false) }
+    }
+
+    fn ask_if_captured(&self, current: &Current) -> Result<bool> {
         let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is alive while it is used, and the pointer is valid.
-        unsafe { cuda!(current, cuStreamIsCapturing(self.raw, &mut status)) }?;
-        let problem = "the stream is being captured; end that first, or record a gpumem `Graph`";
-        if status == CU_STREAM_CAPTURE_STATUS_NONE { Ok(()) } else { Err(ErrorKind::invalid(problem).into()) }
+        match unsafe { cuda!(current, cuStreamIsCapturing(self.raw, &mut status)) } {
+            // This is the legacy default stream, and a stream that synchronises with it is being captured.
+            Err(error) if error.is_driver(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => Ok(true),
+            outcome => outcome.map(|()| status != CU_STREAM_CAPTURE_STATUS_NONE),
+        }
     }
 
-    /// Whether the last operation has no mark, and has not been seen to finish.
+    /// Captured work would run at times of which no tracker knows, so a captured stream takes no operation.
+    #[inline]
+    pub(super) fn check_not_captured(&self, current: &Current) -> Result<()> {
+        let problem = "the stream is being captured; end that first, or record a gpumem `Graph`";
+        if self.is_captured(current)? { Err(ErrorKind::invalid(problem).into()) } else { Ok(()) }
+    }
+
+    /// Whether an operation has no mark of its own or after it, and has not been seen to finish.
+    #[inline]
+    fn is_open(&self, queue: &Queue, number: u64) -> bool {
+        queue.marks.back().is_none_or(|mark| mark.number < number) && !self.has_passed(number)
+    }
+
     #[inline]
     fn last_is_open(&self, queue: &Queue) -> bool {
-        queue.marks.back().is_none_or(|mark| mark.number < queue.submitted)
-            && !self.has_passed(queue.submitted)
-    }
-}
-
-impl Drop for Timeline {
-    fn drop(&mut self) {
-        if *self.owns_stream.get_mut() {
-            // SAFETY: we own the stream. If it has work left, the driver frees it later without waiting.
-            self.context.clean_up(|current| unsafe { cuda!(current, cuStreamDestroy_v2(self.raw)) });
-        }
+        self.is_open(queue, self.last_number())
     }
 }

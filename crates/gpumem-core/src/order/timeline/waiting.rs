@@ -1,36 +1,40 @@
 //! How the host learns that a timeline's operations have finished.
+//!
+//! It polls with `cuEventQuery`, and never blocks in the driver, so that it can keep a deadline and can notice a
+//! card that resident kernels have filled.
 
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use gpumem_sys::EntryPoint;
+use gpumem_sys::EntryPoint::cuStreamQuery;
 
 use super::{Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::event::confirmed;
-use crate::resident::Occupant;
+use crate::sync::outside_locks;
 use crate::wait::Deadline;
 
 impl Timeline {
-    /// Fails with `Busy` while waiting for this timeline could mean waiting for ourselves.
+    /// Fails with `Busy` while its operation is a resident kernel, which may be waiting for the caller.
     pub(crate) fn check_can_be_awaited(&self) -> Result<()> {
-        let Some(kernel) = self.waiter.get().filter(|_| !self.is_released.load(Ordering::Acquire)) else {
+        let Some(kernel) = self.resident_kernel.get().filter(|_| !self.is_cancelled.load(Ordering::Acquire))
+        else {
             return Ok(());
         };
         if self.is_idle()? { Ok(()) } else { Err(ErrorKind::Busy { kernel: kernel.clone() }.into()) }
     }
 
-    /// Waits for every operation submitted so far.
+    /// Waits for every operation submitted so far, and on an adopted stream for its owner's work too.
     pub(crate) fn wait_for_all(&self, deadline: Deadline) -> Result<()> {
         self.context.check_usable()?;
-        if self.is_adopted && !matches!(deadline, Deadline::Forever) {
-            // Each of these may be repeated, and an event for each would pile up.
+        if self.is_adopted() && !matches!(deadline, Deadline::Forever) {
+            // The caller may ask again and again, and an event for each time would pile up.
             let current = self.context.enter()?;
             self.check_not_captured(&current)?;
-            // SAFETY: the stream is alive while it is asked about.
-            let query = || unsafe { current.table().cuStreamQuery(self.raw) };
-            return deadline.wait(|| confirmed(&current, (EntryPoint::cuStreamQuery, query()), || Ok(())));
+            // SAFETY: the stream is alive while its handle can be asked about it.
+            let query = || unsafe { current.table_for(cuStreamQuery).cuStreamQuery(self.raw) };
+            return deadline.wait(|| confirmed(&current, (cuStreamQuery, query()), || Ok(())));
         }
         let last = self.count_all(&mut *deadline.lock(&self.queue)?)?;
         self.wait_for(last, deadline)
@@ -38,75 +42,75 @@ impl Timeline {
 
     /// Whether every operation submitted so far has finished.
     pub(crate) fn is_idle(&self) -> Result<bool> {
-        is_ready(self.wait_for_all(Deadline::Poll))
-    }
-
-    /// One poll of a wait that began at `since`, and that fails like a blocking one on a crowded card.
-    pub(in crate::order) fn has_finished(&self, number: u64, since: Instant) -> Result<bool> {
-        let has_finished = is_ready(self.wait_for(number, Deadline::Poll))?;
-        if !has_finished && self.waiter.get().is_none() {
-            self.context.occupants.check_progress(since)?;
+        match self.wait_for_all(Deadline::Poll) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotReady) => Ok(false),
+            outcome => outcome.map(|()| true),
         }
-        Ok(has_finished)
     }
 
+    /// Waits for one operation, even if it is a resident kernel.
     pub(crate) fn wait_for(&self, number: u64, deadline: Deadline) -> Result<()> {
         self.context.check_usable()?;
         if self.has_passed(number) {
             return Ok(());
         }
-        let current = self.context.enter()?;
-        if !matches!(deadline, Deadline::Forever) {
-            self.observe_tail(number, &current, deadline)?;
-        }
-        let Some(mark) = self.mark_for(number, &current, deadline)? else { return Ok(()) };
+        let (current, is_forever) = (self.context.enter()?, matches!(deadline, Deadline::Forever));
+        let mark = {
+            let mut queue = deadline.lock(&self.queue)?;
+            if !is_forever && self.is_open(&queue, number) && !self.is_captured(&current)? {
+                self.observe_stream(&queue, &current)?;
+            }
+            self.mark_in(&mut queue, number, &current)?
+        };
+        let Some(mark) = mark else { return Ok(()) };
         let is_done = || self.observe(&mark, &current);
         if !matches!(deadline, Deadline::Poll) {
-            tracing::trace!(stream = ?self.raw.0, operation = number, "waiting for the GPU");
+            let stream = self.raw.0;
+            outside_locks(move || tracing::trace!(?stream, operation = number, "waiting for the GPU"));
         }
-        if !matches!(deadline, Deadline::Forever) || self.waiter.get().is_some() {
+        if !is_forever || self.has_resident_kernel() {
             return deadline.wait(is_done);
         }
         let since = Instant::now();
-        deadline.wait(|| Ok(is_done()? || self.context.occupants.check_progress(since).map(|()| false)?))
+        deadline.wait(|| Ok(is_done()? || (self.siblings.check_progress)(since).map(|()| false)?))
     }
 
-    /// Asks the stream itself about an operation that has no event yet. A new event takes a moment
-    /// to happen even on an idle stream, so a first poll would find finished work busy.
-    fn observe_tail(&self, number: u64, current: &Current, deadline: Deadline) -> Result<()> {
-        let queue = deadline.lock(&self.queue)?;
-        if queue.marks.back().is_none_or(|mark| mark.number < number) && self.last_is_open(&queue) {
-            self.observe_stream(&queue, current)?;
+    /// One poll of a wait that began at `since`. Like a blocking wait, it fails on a card that resident kernels fill.
+    pub(in crate::order) fn has_finished(&self, number: u64, since: Instant) -> Result<bool> {
+        let has_finished = self.poll(number)?;
+        if !has_finished && !self.has_resident_kernel() {
+            (self.siblings.check_progress)(since)?;
         }
-        Ok(())
+        Ok(has_finished)
     }
 
-    /// Whether our own stream is idle, by asking it.
-    pub(super) fn observe_stream(&self, queue: &Queue, current: &Current) -> Result<bool> {
-        // SAFETY: we own the stream.
+    /// Whether the operation has finished, for a caller that will ask again: a future, or the retirement queue.
+    /// It waits for no lock, and so may say no of an operation that has.
+    pub(in crate::order) fn poll(&self, number: u64) -> Result<bool> {
+        self.context.check_usable()?;
+        if self.has_passed(number) {
+            return Ok(true);
+        }
+        let current = self.context.enter()?;
+        let Some(mut queue) = self.queue.try_lock() else { return Ok(false) };
+        // On a thread of ours this can run just as a capture of an exposed stream begins.
+        if self.is_open(&queue, number) && !self.is_exposed.load(Ordering::Relaxed) {
+            self.observe_stream(&queue, &current)?;
+        }
+        let mark = self.mark_in(&mut queue, number, &current)?;
+        drop(queue);
+        mark.map_or(Ok(true), |mark| self.observe(&mark, &current))
+    }
+
+    /// Asks the stream itself whether it is idle, and remembers if so. A new event takes a moment to be reached
+    /// even on an idle stream, so a first poll of that would find finished work busy.
+    fn observe_stream(&self, _locked: &Queue, current: &Current) -> Result<()> {
+        // SAFETY: the stream is alive while an operation is open.
         let is_idle = unsafe {
-            confirmed(current, (EntryPoint::cuStreamQuery, current.table().cuStreamQuery(self.raw)), || {
-                cuda!(current, cuStreamSynchronize(self.raw))
-            })
+            let result = current.table_for(cuStreamQuery).cuStreamQuery(self.raw);
+            confirmed(current, (cuStreamQuery, result), || cuda!(current, cuStreamSynchronize(self.raw)))
         }?;
-        self.completed.fetch_max(if is_idle { queue.submitted } else { 0 }, Ordering::AcqRel);
-        Ok(is_idle)
-    }
-}
-
-impl Occupant for Timeline {
-    fn check_has_left(&self) -> Result<()> {
-        self.check_can_be_awaited()
-    }
-
-    fn name(&self) -> &str {
-        self.waiter.get().map_or("", String::as_str)
-    }
-}
-
-fn is_ready(poll: Result<()>) -> Result<bool> {
-    match poll {
-        Err(error) if matches!(error.kind(), ErrorKind::NotReady) => Ok(false),
-        outcome => outcome.map(|()| true),
+        self.completed.fetch_max(if is_idle { self.last_number() } else { 0 }, Ordering::AcqRel);
+        Ok(())
     }
 }

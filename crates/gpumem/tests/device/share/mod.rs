@@ -1,5 +1,6 @@
 //! Sharing with other threads, contexts and libraries.
 
+mod captures;
 mod contexts;
 mod diagnostics;
 mod dlpack;

@@ -89,6 +89,20 @@ impl OtherLibrary {
         });
     }
 
+    /// Captures a stream in global mode, PyTorch's default, and asserts that `meanwhile` does not ruin that.
+    #[track_caller]
+    pub fn capture<T>(&self, stream: *mut c_void, meanwhile: impl FnOnce() -> T) -> T {
+        let (stream, mut graph) = (CUstream(stream), CUgraph::default());
+        // SAFETY: each test passes a live stream, the pointer is valid, and the graph is ours.
+        unsafe {
+            self.call(|driver| driver.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+            let value = meanwhile();
+            self.call(|driver| driver.cuStreamEndCapture(stream, &mut graph));
+            self.call(|driver| driver.cuGraphDestroy(graph));
+            value
+        }
+    }
+
     /// Its stream, which must be dropped before this is.
     pub fn adopted_stream(&self, gpu: &Device) -> Result<Stream> {
         // SAFETY: each test drops that first.

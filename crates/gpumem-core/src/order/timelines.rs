@@ -1,0 +1,73 @@
+//! All the timelines of one device, and what their waits share.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use gpumem_sys::CUstream;
+
+use super::points::Points;
+use super::timeline::{Point, Timeline};
+use crate::context::{Context, OwnedStream};
+use crate::error::Result;
+use crate::sync::Mutex;
+use crate::wait::Watcher;
+
+pub(crate) struct Timelines {
+    pub(crate) context: Arc<Context>,
+    pub(crate) watcher: Watcher,
+    /// Fails with `Busy` if a wait that began then may never end, because resident kernels fill the card.
+    pub(crate) check_progress: Box<dyn Fn(Instant) -> Result<()> + Send + Sync>,
+    /// A timeline with unfinished operations is kept alive by its stream's handle, or by the retirement queue.
+    all: Mutex<Vec<Weak<Timeline>>>,
+}
+
+impl Timelines {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        check_progress: impl Fn(Instant) -> Result<()> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let (context, check_progress) = (context.clone(), Box::new(check_progress));
+        Arc::new(Self { context, watcher: Watcher::new(), check_progress, all: Mutex::default() })
+    }
+
+    /// A new timeline on a stream of ours, to which no other timeline submits any more.
+    pub(crate) fn over(self: &Arc<Self>, stream: Arc<OwnedStream>) -> Arc<Timeline> {
+        self.add(Timeline::new(self, stream.raw, Some(stream)))
+    }
+
+    /// A timeline on a stream of somebody else's. Fails if that is being captured.
+    ///
+    /// # Safety
+    /// The stream belongs to our context, and runs its work in one order. It is alive whenever it is submitted to,
+    /// and until [`Timeline::mark_last_if_open`] has succeeded or the last operation has been seen to finish.
+    pub(crate) unsafe fn adopt(self: &Arc<Self>, raw: CUstream) -> Result<Arc<Timeline>> {
+        let timeline = Timeline::new(self, raw, None);
+        timeline.check_not_captured(&self.context.enter()?).map(|()| self.add(timeline))
+    }
+
+    fn add(&self, timeline: Timeline) -> Arc<Timeline> {
+        let (timeline, mut all) = (Arc::new(timeline), self.all.lock());
+        // Pruning only when the list is full costs a constant for each timeline.
+        if all.len() == all.capacity() {
+            all.retain(|earlier| earlier.strong_count() > 0);
+            let kept = all.len();
+            all.reserve(kept);
+        }
+        all.push(Arc::downgrade(&timeline));
+        timeline
+    }
+
+    /// The last operation of each stream that is not known to be idle. Waiting for these takes the place of
+    /// `cuCtxSynchronize`, which would ruin another library's stream capture.
+    pub(crate) fn unfinished(&self) -> Points {
+        let all: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
+        all.iter().map(Point::last_of).collect()
+    }
+}
+
+impl fmt::Debug for Timelines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timelines").finish_non_exhaustive()
+    }
+}
