@@ -16,7 +16,7 @@ const FOLDERS: &[&str] = &[
 ];
 /// This release's output is reproducible, and every driver from CUDA 12.0 on accepts it.
 const NVRTC_WHEEL: &str = "nvidia-cuda-nvrtc-cu12==12.0.140";
-const NVRTC_OPTIONS: &[&str] = &["--gpu-architecture=compute_70", "--std=c++17", "--fmad=false"];
+pub const NVRTC_OPTIONS: &[&str] = &["--gpu-architecture=compute_70", "--std=c++17", "--fmad=false"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,7 +52,7 @@ fn sources(shell: &Shell) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn pinned_nvrtc(shell: &Shell) -> Result<Nvrtc> {
+pub fn pinned_nvrtc(shell: &Shell) -> Result<Nvrtc> {
     let folder = shell.current_dir().join("target").join(NVRTC_WHEEL.replace("==", "-"));
     let library = folder.join("nvidia/cuda_nvrtc/lib/libnvrtc.so.12");
     if !library.exists() {
