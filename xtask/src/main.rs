@@ -4,6 +4,7 @@ mod bench;
 mod bundle;
 mod chart;
 mod ci;
+mod compat;
 mod doc;
 mod faults;
 mod kernels;
@@ -35,6 +36,8 @@ enum Task {
     Doc,
     /// Packages the crates, and runs the README's program from them and from git.
     Package,
+    /// Checks that what worked with each release still works.
+    Compat(compat::Options),
     /// Runs all that CI runs.
     Ci,
 }
@@ -51,6 +54,7 @@ fn main() -> anyhow::Result<()> {
         Task::Doc => doc::run(&shell),
         Task::Chart(options) => chart::run(&shell, &options),
         Task::Package => package::run(&shell),
+        Task::Compat(options) => compat::run(&shell, &options),
         Task::Ci => ci::run(&shell),
     }
 }
