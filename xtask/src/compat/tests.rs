@@ -17,6 +17,8 @@ use crate::test;
 
 const PACKAGE: &str = "crates/gpumem";
 const SUITES: &[&str] = &["device", "simulated"];
+/// Cargo's configuration for the copy. A test whose helper thread has failed may wait for ever.
+const TIME_LIMIT: &str = "target.'cfg(all())'.runner = 'timeout --foreground --verbose 300'\n";
 
 pub fn check(shell: &Shell, release: &Release) -> Result<()> {
     let (root, copy) = (shell.current_dir(), release.extract(shell, "tests")?);
@@ -26,6 +28,7 @@ pub fn check(shell: &Shell, release: &Release) -> Result<()> {
     let _copy = shell.push_dir(&copy);
     edit(shell, "Cargo.toml", |manifest| use_todays_crates(manifest, &today))?;
     edit(shell, &format!("{PACKAGE}/Cargo.toml"), |manifest| make_a_user(manifest, release))?;
+    shell.write_file(".cargo/config.toml", TIME_LIMIT)?;
 
     // Only intermediate files are shared, so the released examples do not replace today's.
     let _intermediate = shell.push_env("CARGO_BUILD_BUILD_DIR", root.join("target"));
