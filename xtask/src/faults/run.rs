@@ -1,4 +1,4 @@
-//! One run of an example, and what `gpumem/src/sweep.rs` says in it.
+//! One run of an example, and what `gpumem/src/device/sweep.rs` says in it.
 
 use std::io;
 use std::path::Path;

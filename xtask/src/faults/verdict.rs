@@ -44,7 +44,7 @@ pub fn judge(site: &Site, run: &Run) -> Result<Ending, &'static str> {
 
 /// Whether the call frees something, or prepares for that.
 fn is_release(site: &Site) -> bool {
-    ["Drop>::drop", "Source::release", "Loader::unload_stopped", "Loader::destroy_retired_graphs"]
+    ["Drop>::drop", "Entry::destroy", "RetirementQueue::release"]
         .iter()
         .any(|function| site.stack.contains(function))
 }

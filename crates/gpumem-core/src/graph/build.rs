@@ -72,7 +72,7 @@ impl<'a> Builder<'a> {
     }
 
     /// # Safety
-    /// As for [`Self::fill`], and `after` has distinct nodes of that graph.
+    /// The graph is alive, no other thread is using it, and `after` has distinct nodes of it.
     unsafe fn add_launch(
         &mut self,
         graph: CUgraph,
@@ -111,7 +111,7 @@ impl<'a> Builder<'a> {
     }
 
     /// # Safety
-    /// As for [`Self::add_launch`].
+    /// The graph is alive, no other thread is using it, and `after` has distinct nodes of it.
     unsafe fn add_conditional(
         &mut self,
         graph: CUgraph,

@@ -28,7 +28,8 @@ impl Recording {
     /// Adds a launch. `reaches` has an entry for each argument.
     ///
     /// # Safety
-    /// As for [`Function::launch`], at any later time, and `reaches` tells all that the arguments point to.
+    /// With these arguments and this shape, at any later time, the kernel stays inside them and writes none that is
+    /// for reading. `reaches` tells all that the arguments point to.
     pub unsafe fn launch(
         &mut self,
         function: &Function,

@@ -192,7 +192,7 @@ mod tests {
 
     const WRITER: ThreadId = ThreadId { block: 0, thread: 0 };
     const NEIGHBOUR: ThreadId = ThreadId { block: 0, thread: 1 };
-    const STRANGER: ThreadId = ThreadId { block: 1, thread: 0 };
+    const OTHER_BLOCK: ThreadId = ThreadId { block: 1, thread: 0 };
 
     /// Whether the host sees a plain store by `WRITER` after these steps.
     fn arrives(steps: impl FnOnce(&mut LateStores)) -> bool {
@@ -224,7 +224,7 @@ mod tests {
         };
         assert!(!handed(|_| {}, NEIGHBOUR));
         assert!(handed(|stores| stores.met(0, 0..32), NEIGHBOUR));
-        assert!(!handed(|stores| stores.met(0, 0..32), STRANGER));
-        assert!(handed(|stores| stores.fence(WRITER, Scope::Gpu), STRANGER));
+        assert!(!handed(|stores| stores.met(0, 0..32), OTHER_BLOCK));
+        assert!(handed(|stores| stores.fence(WRITER, Scope::Gpu), OTHER_BLOCK));
     }
 }

@@ -11,7 +11,7 @@ use crate::ptx::instruction::{Arrival, Meeting};
 const BARRIERS: usize = 16;
 /// How many turns the rest of a warp gets to reach an `activemask`. They may be spinning on the
 /// lanes that wait there, so the wait must end.
-const PATIENCE: u32 = 2048;
+const MOST_TURNS_CONVERGING: u32 = 2048;
 
 /// Sets of lanes.
 #[derive(Debug, Default)]
@@ -160,14 +160,14 @@ impl Block {
         self.woken.extend(lanes(members).map(|lane| (warp * 32 + lane) as u32));
     }
 
-    /// Ends an `activemask` once no other lane can reach it, or patience runs out.
+    /// Ends an `activemask` once no other lane can reach it, or it has waited for too many turns.
     fn converge(&mut self, index: usize) {
         let warp = &mut self.warps[index];
         if warp.converging == 0 {
             return;
         }
         warp.turns_converging += 1;
-        if warp.live == warp.converging | warp.meeting || warp.turns_converging > PATIENCE {
+        if warp.live == warp.converging | warp.meeting || warp.turns_converging > MOST_TURNS_CONVERGING {
             let members = std::mem::take(&mut warp.converging);
             warp.turns_converging = 0;
             warp::exchange(&mut self.threads[index * 32..], members);
