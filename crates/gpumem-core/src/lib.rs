@@ -1,7 +1,7 @@
 //! The untyped half of `gpumem`: devices, streams, allocations, ordering, waiting and modules.
 //!
 //! Everything here counts bytes, and works through a [`gpumem_sys::DriverApi`] without knowing what
-//! implements it. Add `gpumem` to your project instead: this crate's API changes with it.
+//! implements it. Add `gpumem` to your project instead, which has the types and the safety promise.
 
 // Each folder imports only from the lines above its own. `docs/architecture.md` says what each is for.
 //

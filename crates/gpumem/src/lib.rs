@@ -40,10 +40,10 @@
 //!
 //! # What is API
 //!
-//! What these pages show, `gpumem.cuh` outside `detail`, and the documented environment variables. Hidden items, what
-//! sealed traits inherit, features that begin with `_`, the text of messages,
-//! and the crates beneath this one apart from
-//! `gpumem_kernels::include_dir` may change in any release.
+//! A program that uses what these pages show, `gpumem.cuh` outside `detail`, or the documented environment variables
+//! keeps working in every later release, and so does PTX that was compiled with that header. The crates beneath
+//! this one keep their public items too. Hidden items, what sealed traits inherit, features that begin with `_`, and
+//! the text of messages may change.
 //!
 //! # Errors
 //!

@@ -50,7 +50,8 @@ described! {
         old::CUdevice_attribute, old::CUfunction_attribute, old::CUmem_advise, old::CUjit_option,
         new::CUdevice_attribute, new::CUfunction_attribute, new::CUmem_advise, new::CUjit_option,
         new::CUmemPool_attribute, old::CUlimit, new::CUlimit, old::CUpointer_attribute,
-        new::CUpointer_attribute, old::CUstreamCaptureStatus, new::CUstreamCaptureStatus;
+        new::CUpointer_attribute, old::CUstreamCaptureStatus, new::CUstreamCaptureStatus,
+        old::CUstreamCaptureMode, new::CUstreamCaptureMode;
     "*mut context": ours::CUcontext;
     "context": old::CUctx_st, new::CUctx_st;
     "*mut stream": ours::CUstream;
