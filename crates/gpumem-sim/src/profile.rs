@@ -11,6 +11,7 @@ pub struct Profile {
     pub(crate) devices: usize,
     pub(crate) memory: usize,
     pub(crate) memory_pools: bool,
+    pub(crate) virtual_memory: bool,
     pub(crate) concurrent_managed_access: bool,
     pub(crate) peer_access: bool,
     pub(crate) display_watchdog: bool,
@@ -26,6 +27,7 @@ impl Default for Profile {
             devices: 1,
             memory: 4 << 30,
             memory_pools: true,
+            virtual_memory: true,
             concurrent_managed_access: true,
             peer_access: true,
             display_watchdog: false,
@@ -51,6 +53,12 @@ impl Profile {
     /// Whether there are stream-ordered pools. Some virtual GPUs have none.
     pub fn memory_pools(self, memory_pools: bool) -> Self {
         Self { memory_pools, ..self }
+    }
+
+    /// Whether there is virtual memory management: `cuMemCreate` and `cuMemMap`. For pinned host memory that also
+    /// takes a driver for CUDA 12.2.
+    pub fn virtual_memory(self, virtual_memory: bool) -> Self {
+        Self { virtual_memory, ..self }
     }
 
     /// Whether the host may touch managed memory beside a kernel. On Windows, WSL and Jetson it may not.

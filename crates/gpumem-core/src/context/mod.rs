@@ -92,6 +92,13 @@ impl Context {
         self.table().checks_bounds()
     }
 
+    /// Tells a driver that checks bounds how long the array at this address is now. See `DriverApi::note_array`.
+    #[inline]
+    #[allow(dead_code)]
+    pub(crate) fn note_array(&self, address: CUdeviceptr, bytes: usize) {
+        self.table().note_array(address, bytes);
+    }
+
     /// Whether this is a forked child, in which nothing may be locked or freed.
     #[inline]
     pub(crate) fn is_inherited(&self) -> bool {

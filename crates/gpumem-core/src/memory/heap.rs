@@ -9,7 +9,7 @@ use gpumem_sys::{CUDA_ERROR_OUT_OF_MEMORY, CUdevice};
 use super::allocation::Allocation;
 use super::block::{Block, MemoryKind};
 use super::cache::size_class;
-use super::pool::{MemoryUsage, Pool};
+use super::pool::{Charge, MemoryUsage, Pool};
 use super::registry::{BlockRegistry, LiveAllocation};
 use super::source::{self, Source};
 use crate::context::Context;
@@ -123,6 +123,20 @@ impl Heap {
         let region = allocation.region();
         region.tracker().label.bytes.store(region.len(), Ordering::Relaxed);
         self.registry.add(region.block(), region.kind());
+    }
+
+    /// Counts device memory that the caller gets from the driver itself, through `obtain`. If the card is full, this
+    /// frees the caches and calls `obtain` once more.
+    #[allow(dead_code)]
+    pub(crate) fn charge(&self, bytes: usize, mut obtain: impl FnMut() -> Result<()>) -> Result<Charge> {
+        let charge = Charge::new(&self.device, bytes)?;
+        let is_full = |error: &crate::Error| error.is_driver(CUDA_ERROR_OUT_OF_MEMORY);
+        match obtain()
+            .or_else(|error| if is_full(&error) { self.trim().and_then(|()| obtain()) } else { Err(error) })
+        {
+            Err(error) if is_full(&error) => Err(ErrorKind::OutOfMemory { bytes }.into()),
+            outcome => outcome.map(|()| charge),
+        }
     }
 
     /// Waits until every allocation so far has happened, which takes no kernel.

@@ -16,6 +16,8 @@ mod migration;
 mod pool;
 mod registry;
 mod source;
+#[allow(dead_code)]
+mod virtual_memory;
 
 pub(crate) use allocation::Allocation;
 pub use allocation::Region;

@@ -242,6 +242,39 @@ impl Reservation<'_> {
     }
 }
 
+/// Device memory that is not a block of the pool, but counts in its accounts and against its limit.
+#[derive(Debug)]
+pub(crate) struct Charge {
+    pool: Arc<Pool>,
+    bytes: usize,
+}
+
+#[allow(dead_code)]
+impl Charge {
+    pub(super) fn new(pool: &Arc<Pool>, bytes: usize) -> Result<Self> {
+        pool.reserve(bytes)?.keep();
+        Ok(Self { pool: pool.clone(), bytes })
+    }
+
+    /// Says that no array has the memory any more. It counts as waiting to be freed until the result is dropped.
+    pub(crate) fn into_pending(self) -> impl Send + 'static {
+        struct Pending(Arc<AtomicUsize>, usize);
+        impl Drop for Pending {
+            fn drop(&mut self) {
+                self.0.fetch_sub(self.1, Ordering::Relaxed);
+            }
+        }
+        self.pool.retiring.fetch_add(self.bytes, Ordering::Relaxed);
+        Pending(self.pool.retiring.clone(), self.bytes)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.pool.state.lock().in_use -= self.bytes;
+    }
+}
+
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();

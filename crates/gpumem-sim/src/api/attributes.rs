@@ -28,7 +28,11 @@ impl Call<'_> {
                 let (narrow, wide) =
                     (|number| value.cast::<u32>().write(number), |number| value.cast::<u64>().write(number));
                 match attributes.raw().add(index).read() {
-                    CU_POINTER_ATTRIBUTE_CONTEXT if matches!(found.kind, Kind::Pooled { .. }) => wide(0),
+                    CU_POINTER_ATTRIBUTE_CONTEXT
+                        if found.is_virtual || matches!(found.kind, Kind::Pooled { .. }) =>
+                    {
+                        wide(0)
+                    }
                     CU_POINTER_ATTRIBUTE_CONTEXT => wide(found.device as u64 + 1),
                     CU_POINTER_ATTRIBUTE_MEMORY_TYPE
                         if matches!(found.kind, Kind::Pinned | Kind::Registered) =>

@@ -33,6 +33,10 @@ impl Call<'_> {
         Err(result)
     }
 
+    pub(super) fn misuse<T>(&mut self, why: &str) -> Outcome<T> {
+        self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::Misuse, why)
+    }
+
     pub(super) fn context_stack(&mut self) -> &mut Vec<usize> {
         self.machine.contexts.entry(thread::current().id()).or_default()
     }

@@ -72,6 +72,8 @@ impl Call<'_> {
             CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => profile.concurrent_managed_access.into(),
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => MAX_SHARED_BYTES as u32,
             CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => profile.memory_pools.into(),
+            CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED => profile.virtual_memory.into(),
+            CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID if profile.version_number() >= 12020 => 0,
             _ => return Err(CUDA_ERROR_INVALID_VALUE),
         };
         value.set(answer as i32)

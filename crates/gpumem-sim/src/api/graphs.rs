@@ -8,7 +8,6 @@ use gpumem_sys::*;
 
 use super::call::{Call, Outcome, checked};
 use super::pointers::{Pointer, Received, opaque};
-use crate::finding::FindingKind;
 use crate::model::{Conditions, Executable, Graph, Handle, Node, Plan, Replay, Task, Work};
 use crate::ptx::Launch;
 
@@ -35,10 +34,6 @@ impl Call<'_> {
             Graph { as_body: None, device, .. } => Ok(*device),
             _ => self.misuse("was given the body of a node"),
         }
-    }
-
-    fn misuse<T>(&mut self, why: &str) -> Outcome<T> {
-        self.refuse(CUDA_ERROR_INVALID_VALUE, FindingKind::Misuse, why)
     }
 
     pub(super) fn cuGraphDestroy(&mut self, graph: Handle) -> Outcome {

@@ -11,7 +11,7 @@ use crate::finding::FindingKind;
 use crate::model::{Handle, Kind, Pool, Work};
 
 /// The most pinned and managed memory together. All of it is really written, so absurd amounts must fail.
-const MOST_HOST_BYTES: usize = 8 << 30;
+pub(super) const MOST_HOST_BYTES: usize = 8 << 30;
 
 impl Call<'_> {
     pub(super) fn cuMemGetInfo_v2(&mut self, free: Pointer<usize>, total: Pointer<usize>) -> Outcome {
@@ -37,10 +37,13 @@ impl Call<'_> {
 
     /// Frees one of these kinds, after waiting for all work as the real calls do.
     fn free(&mut self, address: u64, kinds: &[Kind]) -> Outcome {
-        let allocation =
-            self.machine.memory.at(address).filter(|allocation| kinds.contains(&allocation.kind));
+        let allocation = self
+            .machine
+            .memory
+            .at(address)
+            .filter(|allocation| kinds.contains(&allocation.kind) && !allocation.is_virtual);
         let found = allocation.map(|allocation| {
-            (allocation.device, if allocation.kind == Kind::Device { allocation.len } else { 0 })
+            (allocation.device, if allocation.kind == Kind::Device { allocation.capacity } else { 0 })
         });
         let device = self.own("an allocation", found.map(|found| found.0))?;
         self.stop_device(device)?;
@@ -197,7 +200,7 @@ impl Call<'_> {
 
     pub(super) fn cuMemFreeAsync(&mut self, address: u64, stream: Handle) -> Outcome {
         let Some((&Kind::Pooled { pool }, bytes)) =
-            self.machine.memory.at(address).map(|allocation| (&allocation.kind, allocation.len))
+            self.machine.memory.at(address).map(|allocation| (&allocation.kind, allocation.capacity))
         else {
             return self.refuse(
                 CUDA_ERROR_INVALID_VALUE,

@@ -15,5 +15,6 @@ mod pointers;
 mod streams;
 mod table;
 mod transfers;
+mod virtual_memory;
 
 pub(crate) use table::Table;

@@ -87,6 +87,10 @@ macro_rules! implement {
                 true
             }
 
+            fn note_array(&self, address: CUdeviceptr, bytes: usize) {
+                self.shared.machine.lock().note_array(address, bytes);
+            }
+
             fn expect_races_on(&self, stream: CUstream) {
                 if let Some(stream) = self.shared.machine.lock().streams.get_mut(&(stream.0 as u64)) {
                     stream.may_race = true;

@@ -13,6 +13,7 @@ use super::graph::{Executable, Graph};
 use super::heap::Heap;
 use super::memory::{Kind, Memory};
 use super::stream::{Operation, Stream, Work};
+use super::virtual_memory::{Physical, Reservation};
 use crate::finding::{Finding, FindingKind};
 use crate::profile::Profile;
 use crate::ptx::Program;
@@ -32,6 +33,10 @@ pub(crate) struct Machine {
     /// By their streams.
     pub(crate) captures: BTreeMap<Handle, Capture>,
     pub(crate) memory: Memory,
+    /// By their first addresses.
+    pub(crate) reservations: BTreeMap<u64, Reservation>,
+    /// Each with whether it has been mapped, after which its handle only has to be released.
+    pub(crate) physical: BTreeMap<Handle, (Physical, bool)>,
     pub(crate) streams: BTreeMap<Handle, Stream>,
     pub(crate) events: BTreeMap<Handle, Event>,
     pub(crate) modules: BTreeMap<Handle, Module>,
@@ -134,6 +139,8 @@ impl Machine {
             capture_modes: HashMap::new(),
             captures: BTreeMap::new(),
             memory: Memory::default(),
+            reservations: BTreeMap::new(),
+            physical: BTreeMap::new(),
             streams: BTreeMap::new(),
             events: BTreeMap::new(),
             modules: BTreeMap::new(),
@@ -208,12 +215,21 @@ impl Machine {
     /// All that is still held on the devices that have not faulted.
     pub(crate) fn leaks(&self) -> Vec<Finding> {
         let is_programs = |kind: &Kind| !matches!(kind, Kind::Variable { .. } | Kind::Heap);
-        let memory = self.memory.live().filter(|allocation| is_programs(&allocation.kind));
+        let memory =
+            self.memory.live().filter(|allocation| is_programs(&allocation.kind) && !allocation.is_virtual);
         let streams = self.streams.values().filter(|stream| !stream.is_destroyed);
         let graphs = self.graphs.values().filter(|graph| graph.as_body.is_none());
         let contexts = self.devices.iter().enumerate().filter(|(_, device)| device.retained > 0);
         (memory.map(|allocation| (allocation.device, allocation.to_string())))
             .chain(streams.map(|stream| (stream.device, format!("stream {}", stream.number))))
+            .chain(
+                self.reservations
+                    .values()
+                    .map(|range| (range.device, format!("{} bytes of virtual memory", range.len))),
+            )
+            .chain(
+                self.physical.values().map(|(memory, _)| (memory.device, "a handle from cuMemCreate".into())),
+            )
             .chain(self.events.values().map(|event| (event.device, "an event".into())))
             .chain(self.modules.values().map(|module| (module.device, "a module".into())))
             .chain(self.pools.values().map(|pool| (pool.device, "a pool".into())))

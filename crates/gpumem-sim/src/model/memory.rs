@@ -1,11 +1,14 @@
 //! The address space.
 //!
 //! Device memory has addresses that no CPU can dereference, with gaps between them, and they are never
-//! reused. Memory that the host can see has its real address, and stays in quarantine once freed.
+//! reused. Memory that the host can see has its real address, and stays in quarantine once freed. Virtual memory has
+//! real addresses too, since a range is reserved before anybody says what will be mapped there.
 
 use std::alloc::{self, Layout};
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::races::History;
@@ -41,7 +44,11 @@ pub(crate) struct Allocation {
     pub(crate) kind: Kind,
     pub(crate) device: usize,
     pub(crate) start: u64,
+    /// How much of it may be used: all that was allocated, unless gpumem has said that its array is shorter.
     pub(crate) len: usize,
+    pub(crate) capacity: usize,
+    /// Whether it is an array in virtual memory, whose bytes belong to its reservation.
+    pub(crate) is_virtual: bool,
     /// Where its bytes really are. Valid until it is freed.
     pub(crate) bytes: NonNull<u8>,
     /// How to deallocate them, while they are ours.
@@ -56,7 +63,8 @@ unsafe impl Send for Allocation {}
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
     by_start: BTreeMap<u64, Allocation>,
-    quarantine: VecDeque<u64>,
+    /// The freed allocations that are still known, by start and number.
+    quarantine: VecDeque<(u64, u64)>,
     quarantined_bytes: usize,
     /// Of the live pinned and managed allocations.
     pub(crate) host_bytes: usize,
@@ -94,18 +102,63 @@ impl Memory {
     ) -> u64 {
         let mut start = bytes.as_ptr() as u64;
         if !matches!(kind, Kind::Pinned | Kind::Managed) {
-            start = DEVICE_ADDRESSES + self.device_bytes_spanned + start % ALIGN as u64;
-            self.device_bytes_spanned += (len.next_multiple_of(ALIGN) + 2 * DEVICE_GAP) as u64;
+            start = self.device_addresses(len) + start % ALIGN as u64;
         } else {
             self.host_bytes += len;
         }
+        self.insert_at(start, kind, device, len, bytes).layout = layout;
+        start
+    }
+
+    /// Addresses that no CPU can dereference, with a gap after them.
+    fn device_addresses(&mut self, len: usize) -> u64 {
+        let offset = self.device_bytes_spanned;
+        self.device_bytes_spanned = offset + (len.next_multiple_of(ALIGN) + 2 * DEVICE_GAP) as u64;
+        DEVICE_ADDRESSES + offset
+    }
+
+    /// Forgets the freed allocations in a range whose addresses are about to be used again.
+    pub(super) fn forget_freed(&mut self, range: Range<u64>) {
+        let before_end = self.by_start.range(..range.end).rev();
+        let overlapping = before_end.take_while(|(_, allocation)| allocation.end() > range.start);
+        let freed: Vec<u64> = overlapping.filter(|(_, it)| it.is_freed).map(|(&start, _)| start).collect();
+        freed.iter().for_each(|start| _ = self.by_start.remove(start));
+    }
+
+    /// Whether any live allocation has bytes in the range.
+    pub(crate) fn is_in_use(&self, range: Range<u64>) -> bool {
+        let before_end = self.by_start.range(..range.end).rev().map(|(_, allocation)| allocation);
+        before_end
+            .take_while(|allocation| allocation.end() > range.start)
+            .any(|allocation| !allocation.is_freed)
+    }
+
+    pub(super) fn insert_at(
+        &mut self,
+        start: u64,
+        kind: Kind,
+        device: usize,
+        len: usize,
+        bytes: NonNull<u8>,
+    ) -> &mut Allocation {
         self.count += 1;
         let (number, history) = (self.count, History::default());
-        self.by_start.insert(
+        let (capacity, is_virtual, layout, is_freed) = (len, false, None, false);
+        let allocation = Allocation {
+            number,
+            kind,
+            device,
             start,
-            Allocation { number, kind, device, start, len, bytes, layout, is_freed: false, history },
-        );
-        start
+            len,
+            capacity,
+            is_virtual,
+            bytes,
+            layout,
+            is_freed,
+            history,
+        };
+        self.by_start.insert(start, allocation);
+        self.by_start.get_mut(&start).expect("it has just been inserted")
     }
 
     pub(crate) fn free(&mut self, start: u64) {
@@ -114,18 +167,23 @@ impl Memory {
         };
         (allocation.is_freed, allocation.history) = (true, History::default());
         if allocation.has_host_address() {
-            // SAFETY: the bytes are still ours.
-            unsafe { allocation.bytes.write_bytes(GARBAGE, allocation.len) };
-            self.quarantined_bytes += allocation.len;
-            self.host_bytes -= allocation.len;
+            // SAFETY: the bytes are still ours, or their reservation's.
+            unsafe { allocation.bytes.write_bytes(GARBAGE, allocation.capacity) };
         } else {
             allocation.deallocate();
         }
-        self.quarantine.push_back(start);
-        while self.quarantine.len() > QUARANTINE_COUNT || self.quarantined_bytes > QUARANTINE_BYTES {
-            let oldest = self.quarantine.pop_front().and_then(|start| self.by_start.remove(&start));
-            self.quarantined_bytes -=
-                oldest.filter(Allocation::has_host_address).map_or(0, |oldest| oldest.len);
+        self.quarantined_bytes += allocation.own_host_bytes();
+        self.host_bytes -= allocation.own_host_bytes();
+        self.quarantine.push_back((start, allocation.number));
+        while (self.quarantine.len() > QUARANTINE_COUNT || self.quarantined_bytes > QUARANTINE_BYTES)
+            && let Some((start, number)) = self.quarantine.pop_front()
+        {
+            // In virtual memory another array may have its address by now.
+            if let Entry::Occupied(oldest) = self.by_start.entry(start)
+                && oldest.get().number == number
+            {
+                self.quarantined_bytes -= oldest.remove().own_host_bytes();
+            }
         }
     }
 
@@ -136,6 +194,10 @@ impl Memory {
     /// The live allocation that begins exactly here.
     pub(crate) fn at(&self, start: u64) -> Option<&Allocation> {
         self.by_start.get(&start).filter(|allocation| !allocation.is_freed)
+    }
+
+    pub(super) fn at_mut(&mut self, start: u64) -> Option<&mut Allocation> {
+        self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed)
     }
 
     /// Whether the address is ordinary host memory, of which the driver knows nothing.
@@ -178,7 +240,7 @@ impl Memory {
         let (before, after) =
             if address < DEVICE_ADDRESSES { (0, ALIGN) } else { (DEVICE_GAP / 2, DEVICE_GAP) };
         let (_, allocation) = self.by_start.range(..=address.saturating_add(before as u64)).next_back()?;
-        (address < allocation.end() + after as u64).then_some(allocation)
+        (address < allocation.start + (allocation.capacity + after) as u64).then_some(allocation)
     }
 }
 
@@ -197,7 +259,11 @@ impl Allocation {
     }
 
     fn has_host_address(&self) -> bool {
-        self.start < DEVICE_ADDRESSES
+        matches!(self.kind, Kind::Pinned | Kind::Managed)
+    }
+
+    fn own_host_bytes(&self) -> usize {
+        if self.has_host_address() && !self.is_virtual { self.capacity } else { 0 }
     }
 
     fn deallocate(&mut self) {

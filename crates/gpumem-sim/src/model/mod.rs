@@ -14,6 +14,7 @@ mod machine;
 mod memory;
 mod races;
 mod stream;
+mod virtual_memory;
 
 pub(crate) use clock::Tick;
 pub(crate) use engine::Shared;
@@ -22,3 +23,4 @@ pub(crate) use kernel::{Conditions, Kernel};
 pub(crate) use machine::{Capture, Device, Event, Function, Handle, Machine, Module, Pool, Recorded};
 pub(crate) use memory::{ALIGN, Kind};
 pub(crate) use stream::{End, Stream, Work};
+pub(crate) use virtual_memory::{GRANULARITY, Physical, Reservation};

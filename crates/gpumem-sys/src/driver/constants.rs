@@ -31,6 +31,8 @@ macro_rules! with_constants {
             }
             CUdevice_attribute_enum since 12 {
                 CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
+                CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED = 102,
+                CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID = 134,
             }
             CUfunction_attribute_enum since 10 {
                 CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
@@ -99,6 +101,10 @@ macro_rules! with_constants {
             }
             CUmemLocationType_enum since 12 {
                 CU_MEM_LOCATION_TYPE_DEVICE = 1,
+                CU_MEM_LOCATION_TYPE_HOST_NUMA = 3,
+            }
+            CUmemAllocationGranularity_flags_enum since 12 {
+                CU_MEM_ALLOC_GRANULARITY_MINIMUM = 0,
             }
             CUmemPool_attribute_enum since 12 {
                 CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES = 3,

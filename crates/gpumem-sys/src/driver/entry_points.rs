@@ -114,6 +114,14 @@ macro_rules! with_entry_points {
                 12000 cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
                 12000 cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
                 12000 cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+                12000 cuMemGetAllocationGranularity(granularity: *mut usize, properties: *const CUmemAllocationProp, option: c_uint);
+                12000 cuMemAddressReserve(address: *mut CUdeviceptr, bytes: usize, alignment: usize, wanted: CUdeviceptr, flags: u64);
+                12000 cuMemAddressFree(address: CUdeviceptr, bytes: usize);
+                12000 cuMemCreate(handle: *mut CUmemGenericAllocationHandle, bytes: usize, properties: *const CUmemAllocationProp, flags: u64);
+                12000 cuMemRelease(handle: CUmemGenericAllocationHandle);
+                12000 cuMemMap(address: CUdeviceptr, bytes: usize, offset: usize, handle: CUmemGenericAllocationHandle, flags: u64);
+                12000 cuMemUnmap(address: CUdeviceptr, bytes: usize);
+                12000 cuMemSetAccess(address: CUdeviceptr, bytes: usize, access: *const CUmemAccessDesc, count: usize);
             }
         }
     };

@@ -25,10 +25,14 @@ macro_rules! define {
             /// Whether the driver has this entry point.
             fn provides(&self, entry: EntryPoint) -> bool;
 
-            /// Whether it checks each access against its allocation. Sizes should then not be rounded up.
+            /// Whether it checks each access against its allocation, and so wants to hear of [`Self::note_array`].
             fn checks_bounds(&self) -> bool {
                 false
             }
+
+            /// Says that the array which begins at `address` now has exactly `bytes` bytes, however many the driver gave.
+            /// In virtual memory, where the driver knows of no arrays, 0 says that none begins there any more.
+            fn note_array(&self, _address: CUdeviceptr, _bytes: usize) {}
 
             /// Says that this stream's copies run beside other uses of their memory on purpose.
             fn expect_races_on(&self, _stream: CUstream) {}

@@ -8,6 +8,8 @@ pub type CUdevice = c_int;
 pub type CUdeviceptr = u64;
 /// Names the value that a conditional node tests.
 pub type CUgraphConditionalHandle = u64;
+/// Names physical memory from `cuMemCreate`.
+pub type CUmemGenericAllocationHandle = u64;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -62,6 +64,22 @@ pub struct CUmemAccessDesc {
     pub location: CUmemLocation,
     /// A `CU_MEM_ACCESS_FLAGS_*`.
     pub flags: c_uint,
+}
+
+/// The properties of physical memory for `cuMemCreate`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CUmemAllocationProp {
+    /// A `CU_MEM_ALLOCATION_TYPE_*`.
+    pub type_: c_uint,
+    /// The kinds of handle that the memory can be exported as.
+    pub requestedHandleTypes: c_uint,
+    /// Where it resides.
+    pub location: CUmemLocation,
+    /// Null, except for a handle that Windows exports.
+    pub win32HandleMetaData: *mut c_void,
+    /// Hints about compression and RDMA, for which zeros ask for nothing.
+    pub allocFlags: [u8; 8],
 }
 
 /// The properties of a new memory pool.

@@ -51,7 +51,7 @@ described! {
         new::CUdevice_attribute, new::CUfunction_attribute, new::CUmem_advise, new::CUjit_option,
         new::CUmemPool_attribute, old::CUlimit, new::CUlimit, old::CUpointer_attribute,
         new::CUpointer_attribute, old::CUstreamCaptureStatus, new::CUstreamCaptureStatus,
-        old::CUstreamCaptureMode, new::CUstreamCaptureMode;
+        old::CUstreamCaptureMode, new::CUstreamCaptureMode, new::CUmemAllocationGranularity_flags;
     "*mut context": ours::CUcontext;
     "context": old::CUctx_st, new::CUctx_st;
     "*mut stream": ours::CUstream;
@@ -65,6 +65,7 @@ described! {
     "*mut pool": ours::CUmemoryPool;
     "pool": new::CUmemPoolHandle_st;
     "access": ours::CUmemAccessDesc, new::CUmemAccessDesc;
+    "allocation properties": ours::CUmemAllocationProp, new::CUmemAllocationProp;
     "pool properties": ours::CUmemPoolProps, new::CUmemPoolProps;
     "*mut graph": ours::CUgraph;
     "graph": old::CUgraph_st, new::CUgraph_st;

@@ -127,6 +127,7 @@ fn structures_have_the_references_layout() {
     }
     same_layout!(CUmemLocation: type_ id);
     same_layout!(CUmemAccessDesc: location flags);
+    same_layout!(CUmemAllocationProp: type_ requestedHandleTypes location win32HandleMetaData allocFlags);
     same_layout!(CUmemPoolProps: allocType handleTypes location win32SecurityAttributes);
     same_layout!(CUDA_KERNEL_NODE_PARAMS_v2: func sharedMemBytes kernelParams extra kern ctx);
     same_layout!(CUDA_CONDITIONAL_NODE_PARAMS: handle type_ size phGraph_out ctx);

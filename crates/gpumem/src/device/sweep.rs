@@ -138,6 +138,10 @@ macro_rules! forward {
                 self.inner.checks_bounds()
             }
 
+            fn note_array(&self, address: CUdeviceptr, bytes: usize) {
+                self.inner.note_array(address, bytes);
+            }
+
             fn expect_races_on(&self, stream: CUstream) {
                 self.inner.expect_races_on(stream);
             }
