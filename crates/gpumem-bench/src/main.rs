@@ -2,6 +2,7 @@
 
 mod alloc;
 mod chain;
+mod churn;
 mod collect;
 mod copy;
 mod graph;
@@ -32,6 +33,10 @@ const JOBS: &[(&str, Job)] = &[
     ("alloc_device", |rig| alloc::device(rig, false)),
     ("alloc_device_sync", |rig| alloc::device(rig, true)),
     ("alloc_mapped", alloc::mapped),
+    ("churn", |rig| churn::device(rig, false)),
+    ("churn_zeros", |rig| churn::device(rig, true)),
+    ("churn_mapped", churn::mapped),
+    ("pinning_neighbour", churn::neighbour),
     ("host_view", alloc::host_view),
     ("upload", copy::upload),
     ("download", copy::download),

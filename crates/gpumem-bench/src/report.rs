@@ -12,6 +12,8 @@ pub enum Unit {
     GigabytesPerSecond(usize),
     /// Of this many things in each sample.
     MillionsPerSecond(usize),
+    /// The samples are sizes, not times.
+    Mebibytes,
 }
 
 pub struct Row {
@@ -25,7 +27,7 @@ pub struct Row {
 impl Row {
     pub fn new(unit: Unit, microseconds: [Vec<f64>; 3]) -> Self {
         let convert = |time: f64| match unit {
-            Unit::Microseconds => time,
+            Unit::Microseconds | Unit::Mebibytes => time,
             Unit::GigabytesPerSecond(bytes) => bytes as f64 / time / 1e3,
             Unit::MillionsPerSecond(count) => count as f64 / time,
         };
@@ -37,6 +39,7 @@ impl Row {
             Unit::Microseconds => "us",
             Unit::GigabytesPerSecond(_) => "GB/s",
             Unit::MillionsPerSecond(_) => "M/s",
+            Unit::Mebibytes => "MiB",
         };
         Self { name: String::new(), unit, figures }
     }

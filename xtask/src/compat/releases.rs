@@ -5,7 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-pub const RELEASES: &[Release] = &[Release { commit: "cf855d1", left_out: &[] }];
+pub const RELEASES: &[Release] = &[Release {
+    commit: "cf855d1",
+    left_out: &[(
+        "device::live::overlap::arrays_come_and_go_and_frees_are_put_off",
+        "it asserts that mapped arrays cannot be freed beside a resident kernel, and now they are",
+    )],
+}];
 
 pub struct Release {
     pub commit: &'static str,

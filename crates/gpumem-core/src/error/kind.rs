@@ -211,6 +211,14 @@ pub enum ErrorKind {
     )]
     #[non_exhaustive]
     HeaderTooNew { found: usize, newest: usize },
+
+    /// `Device::trim_all` has left the memory of some dropped arrays, because a resident kernel is using it, or
+    /// because freeing it would wait for that kernel.
+    #[error(
+        "{bytes} bytes of dropped arrays cannot be freed yet; let the services and spawned kernels end, and trim again"
+    )]
+    #[non_exhaustive]
+    NotFreed { bytes: usize },
 }
 
 impl ErrorKind {

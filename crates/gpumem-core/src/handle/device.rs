@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
 use gpumem_sys::{CUcontext, DriverApi, EntryPoint};
 
@@ -195,8 +196,21 @@ impl Device {
 
     /// Frees all that has been dropped, waiting for the GPU as needed.
     pub fn trim(&self) -> Result<()> {
-        self.0.heap.trim()?;
-        self.0.retired.trim()
+        self.0.heap.trim()
+    }
+
+    /// Like [`Self::trim`], and fails if the memory of a dropped array could not be freed.
+    pub fn trim_all(&self) -> Result<()> {
+        self.trim()?;
+        match self.0.heap.not_freed() {
+            0 => Ok(()),
+            bytes => Err(ErrorKind::NotFreed { bytes }.into()),
+        }
+    }
+
+    /// Has an allocation wait this long for room under the limit, which then covers dropped arrays too.
+    pub fn wait_for_room(&self, kind: MemoryKind, timeout: Option<Duration>) {
+        self.0.heap.set_room_timeout(kind, timeout);
     }
 
     /// Limits the bytes in use.

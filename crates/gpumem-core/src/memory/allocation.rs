@@ -29,7 +29,10 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub(super) fn pooled(pool: &Arc<Pool>, block: Box<Block>, len: usize) -> Self {
+    pub(super) fn pooled(pool: &Arc<Pool>, mut block: Box<Block>, len: usize) -> Self {
+        if block.tracker.context.checks_bounds() {
+            block.set_bounds(len);
+        }
         let (kind, address) = (pool.source.kind(), block.address);
         block.tracker.label.bytes.store(len, Ordering::Relaxed);
         outside_locks(move || tracing::trace!(?kind, bytes = len, address, "allocating"));

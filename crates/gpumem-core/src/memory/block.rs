@@ -36,6 +36,15 @@ impl MemoryKind {
     }
 }
 
+/// How long a block stays in the cache, if nobody asks for its size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tenure {
+    /// Until the next miss, so that its source can split or merge it. It is large, and its size has not recurred.
+    Brief,
+    /// Until the cache is over its budget, and it is the oldest.
+    Lasting,
+}
+
 /// Dropping a block leaks it, which is safe whatever the GPU is doing. Its `Source` frees it.
 #[derive(Debug)]
 pub(super) struct Block {
@@ -47,6 +56,11 @@ pub(super) struct Block {
     pub(super) tracker: Tracker,
     /// Cleared once the block differs from a new one of its size.
     pub(super) reusable: AtomicBool,
+    pub(super) tenure: Tenure,
+    /// Whether it was cut from a segment of virtual memory.
+    pub(super) is_in_segment: bool,
+    /// How many of its bytes a driver that checks bounds has been told to allow.
+    pub(super) in_bounds: usize,
     /// The owner of the user's own memory that we pinned.
     pub(super) registered: Option<ManuallyDrop<Box<dyn Any + Send + Sync>>>,
 }
@@ -69,8 +83,19 @@ impl Block {
             capacity,
             tracker: Tracker::new(context),
             reusable: true.into(),
+            tenure: Tenure::Lasting,
+            is_in_segment: false,
+            in_bounds: 0,
             registered: None,
         }
+    }
+
+    /// Tells a driver that checks bounds where the new owner's array ends, since padding would hide an overrun.
+    #[cold]
+    pub(super) fn set_bounds(&mut self, len: usize) {
+        // The last owner's unfinished operations may reach further.
+        self.in_bounds = if self.tracker.is_clear_for(None) { len } else { len.max(self.in_bounds) };
+        self.tracker.context.note_array(self.address, self.in_bounds);
     }
 
     /// No memory, at a host address that is good for an empty slice of any element type.

@@ -2,23 +2,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytemuck::Pod;
 use gpumem_sys::{CUDA_ERROR_OUT_OF_MEMORY, CUdevice};
 
+use super::accounts::MemoryUsage;
 use super::allocation::Allocation;
 use super::block::{Block, MemoryKind};
-use super::cache::size_class;
-use super::pool::{Charge, MemoryUsage, Pool};
+use super::driver_pool::DriverPool;
+use super::pool::{Charge, Policy, Pool};
 use super::registry::{BlockRegistry, LiveAllocation};
-use super::source::{self, Source};
+use super::segments::Segments;
+use super::source::{self, Request, Source};
+use super::virtual_memory::VirtualMemory;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::order::Timeline;
 use crate::resident::ResidentKernels;
 use crate::retire::RetirementQueue;
 use crate::sync::outside_locks;
-use crate::wait::Deadline;
 
 const MIB: usize = 1 << 20;
 
@@ -55,14 +58,24 @@ impl Heap {
         (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
         pool_timeline: Option<Arc<Timeline>>,
     ) -> Result<Arc<Self>> {
-        let managed = if context.info.concurrent_managed_access { Source::Managed } else { Source::Pinned };
-        let pool = |source, cache_budget| Pool::new((resident, retired), source, cache_budget);
+        let on_host = VirtualMemory::on_host(context)?;
+        let pinned = || {
+            on_host
+                .as_ref()
+                .map_or(Source::Pinned, |memory| Source::Virtual(Segments::new(context, memory).into()))
+        };
+        let managed = if context.info.concurrent_managed_access { Source::Managed } else { pinned() };
+        let on_card = pool_timeline.map(DriverPool::new).transpose()?.map_or(Source::Plain, Source::Pooled);
+        let pool = |source, cache_budget, frees_from| {
+            Pool::new(context, (resident, retired), source, Policy { cache_budget, frees_from })
+        };
         Ok(Arc::new(Self {
             context: context.clone(),
-            device: pool(Source::for_device_memory(pool_timeline)?, 256 * MIB),
-            mapped: pool(Source::Pinned, 1024 * MIB),
-            unified: pool(managed, 256 * MIB),
-            staging: pool(Source::Pinned, 512 * MIB),
+            device: pool(on_card, 256 * MIB, MIB),
+            mapped: pool(pinned(), 1024 * MIB, MIB),
+            unified: pool(managed, 256 * MIB, MIB),
+            // Only a host view takes a block this large, so no copy ever frees one.
+            staging: pool(pinned(), 512 * MIB, 16 * MIB + 1),
             oversubscribe: false.into(),
             registry: BlockRegistry::default(),
         }))
@@ -70,7 +83,7 @@ impl Heap {
 
     /// Readies a stream for work on this heap's memory.
     pub(crate) fn introduce(&self, timeline: &Timeline) -> Result<()> {
-        self.device.source.introduce(timeline)
+        self.driver_pool().map_or(Ok(()), |pool| pool.introduce(timeline))
     }
 
     /// What an array of this kind really gets.
@@ -83,7 +96,7 @@ impl Heap {
         &self,
         kind: MemoryKind,
         bytes: usize,
-        follower: Option<&Timeline>,
+        follower: Option<&Arc<Timeline>>,
     ) -> Result<Allocation> {
         self.allocate_from(self.pool(kind), bytes, bytes, follower)
     }
@@ -99,7 +112,8 @@ impl Heap {
         if bytes == 0 {
             return self.staging(0).map(Some);
         }
-        let block = self.staging.take_clear(bytes, self.block_size(staging_room(bytes)), None)?;
+        let request = Request { size: self.staging.block_size(staging_room(bytes)), follower: None };
+        let block = self.staging.take_clear(bytes, request)?;
         Ok(block.map(|block| Allocation::pooled(&self.staging, block, bytes)))
     }
 
@@ -108,13 +122,28 @@ impl Heap {
         self.allocate_from(&self.staging, bytes, bytes, None)
     }
 
-    /// Pins a vector's elements where they are, and takes it on success.
+    /// Pins a vector's elements where they are, or copies them if it could not be unpinned. Takes it on success.
     pub(crate) fn pin<T: Pod + Send + Sync>(&self, vec: &mut Vec<T>) -> Result<Allocation> {
         let (pool, bytes) = (&self.mapped, size_of_val(vec.as_slice()));
+        self.context.check_usable()?;
+        if bytes > 0 && !pool.may_pin_in_place(bytes)? {
+            let copy = self.allocate_from(pool, bytes, bytes, None)?;
+            let to = copy.region().host().expect("the host can see mapped memory");
+            // SAFETY: the block is idle, ours alone, and large enough.
+            unsafe { to.as_ptr().copy_from_nonoverlapping(vec.as_ptr().cast(), bytes) };
+            *vec = Vec::new();
+            return Ok(copy);
+        }
         self.allocate_with(pool, bytes, || {
-            let reservation = pool.reserve(bytes)?;
-            self.grow(pool, bytes, || source::register(&self.context, &pool.resident, vec))
-                .inspect(|_| reservation.keep())
+            let (reservation, request) = (pool.reserve(bytes)?, Request { size: bytes, follower: None });
+            let keep = pool.make_room(bytes, request)?;
+            if let Source::Virtual(segments) = &*pool.source {
+                segments.shrink(keep)?;
+            }
+            let block =
+                self.or_trim_and_retry(bytes, || source::register(&self.context, &pool.resident, vec))?;
+            reservation.keep(bytes);
+            Ok(self.adopt(pool, block))
         })
     }
 
@@ -129,24 +158,25 @@ impl Heap {
     /// frees the caches and calls `obtain` once more.
     #[allow(dead_code)]
     pub(crate) fn charge(&self, bytes: usize, mut obtain: impl FnMut() -> Result<()>) -> Result<Charge> {
-        let charge = Charge::new(&self.device, bytes)?;
-        let is_full = |error: &crate::Error| error.is_driver(CUDA_ERROR_OUT_OF_MEMORY);
-        match obtain()
-            .or_else(|error| if is_full(&error) { self.trim().and_then(|()| obtain()) } else { Err(error) })
-        {
-            Err(error) if is_full(&error) => Err(ErrorKind::OutOfMemory { bytes }.into()),
-            outcome => outcome.map(|()| charge),
-        }
+        let pool = &self.device;
+        pool.when_there_is_room(|| {
+            let reservation = pool.reserve(bytes)?;
+            let keep = pool.make_room(bytes, Request { size: bytes, follower: None })?;
+            self.driver_pool().map_or(Ok(()), |pool| pool.shrink(keep))?;
+            self.or_trim_and_retry(bytes, &mut obtain)?;
+            reservation.keep(bytes);
+            Ok(Charge { pool: pool.clone(), bytes })
+        })
     }
 
-    /// Waits until every allocation so far has happened, which takes no kernel.
+    /// Waits until the allocations so far have happened, apart from those behind a stream's work. That takes no kernel.
     pub(crate) fn wait_for_allocations(&self) -> Result<()> {
-        self.device.source.wait_for_allocations(Deadline::Forever)
+        self.driver_pool().map_or(Ok(()), DriverPool::wait_for_allocations)
     }
 
     /// Lets another card reach the memory from our pool.
     pub(crate) fn share_with(&self, guest: CUdevice) -> Result<()> {
-        self.device.source.share_with(guest)
+        self.driver_pool().map_or(Ok(()), |pool| pool.share_with(guest))
     }
 
     pub(crate) fn live_allocations(&self) -> Vec<LiveAllocation> {
@@ -159,29 +189,16 @@ impl Heap {
         pool: &Arc<Pool>,
         bytes: usize,
         room: usize,
-        follower: Option<&Timeline>,
+        follower: Option<&Arc<Timeline>>,
     ) -> Result<Allocation> {
         self.allocate_with(pool, bytes, || {
             let on_card = pool.source.kind() == MemoryKind::Device;
             if room > if on_card { self.context.info.total_memory } else { isize::MAX as usize } {
                 return Err(ErrorKind::OutOfMemory { bytes }.into());
             }
-            let size = self.block_size(room);
-            if let Some(block) = pool.take_clear(bytes, size, follower)? {
-                return Ok(block);
-            }
-            let reservation = pool.reserve(bytes)?;
-            let obtain =
-                || self.check_subscription(pool).and_then(|()| pool.source.obtain(&self.context, size));
-            pool.take_finished(size)
-                .map_or_else(|| self.grow(pool, bytes, obtain), Ok)
-                .inspect(|_| reservation.keep())
+            let request = Request { size: pool.block_size(room), follower };
+            pool.take_clear(bytes, request)?.map_or_else(|| self.miss(pool, bytes, request), Ok)
         })
-    }
-
-    /// A driver that checks bounds gets exact sizes, since padding would hide an overrun.
-    fn block_size(&self, room: usize) -> usize {
-        if self.context.checks_bounds() { room } else { size_class(room) }
     }
 
     /// `get` gives a block, and counts `bytes` as in use.
@@ -189,48 +206,63 @@ impl Heap {
         &self,
         pool: &Arc<Pool>,
         bytes: usize,
-        get: impl FnOnce() -> Result<Box<Block>>,
+        get: impl FnMut() -> Result<Box<Block>>,
     ) -> Result<Allocation> {
         self.context.check_usable()?;
         Ok(if bytes == 0 {
             Allocation::empty(&self.context, pool.source.kind())
         } else {
-            Allocation::pooled(pool, get()?, bytes)
+            Allocation::pooled(pool, pool.when_there_is_room(get)?, bytes)
         })
     }
 
-    /// Gets a new block. If memory is short, empties every cache and tries once more.
-    fn grow(
-        &self,
-        pool: &Pool,
-        bytes: usize,
-        mut obtain: impl FnMut() -> Result<Block>,
-    ) -> Result<Box<Block>> {
-        pool.make_room()?;
+    fn miss(&self, pool: &Pool, bytes: usize, request: Request) -> Result<Box<Block>> {
+        let reservation = pool.reserve(bytes)?;
+        let block = match pool.take_finished(request.size) {
+            Some(block) => block,
+            None => {
+                let keep = pool.make_room(bytes, request)?;
+                let obtain = || {
+                    self.check_subscription(pool)
+                        .and_then(|()| pool.source.obtain(&self.context, request, keep))
+                };
+                let block = self.or_trim_and_retry(bytes, obtain)?;
+                self.adopt(pool, Block { tenure: pool.note_miss(request.size), ..block })
+            }
+        };
+        reservation.keep(request.size);
+        Ok(block)
+    }
+
+    /// If memory is short, frees all that can be freed and tries once more.
+    fn or_trim_and_retry<T>(&self, bytes: usize, mut obtain: impl FnMut() -> Result<T>) -> Result<T> {
         let mut attempt = || match obtain() {
             Err(error) if error.is_driver(CUDA_ERROR_OUT_OF_MEMORY) => {
                 Err(ErrorKind::OutOfMemory { bytes }.into())
             }
-            outcome => outcome.map(Box::new),
+            outcome => outcome,
         };
-        let block = match attempt() {
+        match attempt() {
             Err(error)
                 if matches!(
                     error.kind(),
                     ErrorKind::OutOfMemory { .. } | ErrorKind::Oversubscribed { .. }
                 ) =>
             {
-                self.trim()?;
-                attempt()
+                self.trim().and_then(|()| attempt())
             }
             outcome => outcome,
-        }?;
+        }
+    }
+
+    /// Lists a new block, so that it is reported while an array has it.
+    fn adopt(&self, pool: &Pool, block: Block) -> Box<Block> {
         let (kind, bytes, address) = (pool.source.kind(), block.capacity, block.address);
         outside_locks(move || tracing::debug!(?kind, bytes, address, "new block from the driver"));
         if !std::ptr::eq(pool, &*self.staging) {
             self.registry.add(&block, kind);
         }
-        Ok(block)
+        Box::new(block)
     }
 
     /// Managed memory takes nothing from the card until it is touched, and the driver does not say
@@ -244,11 +276,16 @@ impl Heap {
         if total > free { Err(ErrorKind::Oversubscribed { total, free }.into()) } else { Ok(()) }
     }
 
+    /// Frees the caches, and all else that has been dropped, waiting for its last uses.
     pub(crate) fn trim(&self) -> Result<()> {
         self.context.check_usable()?;
-        [&self.device, &self.mapped, &self.unified, &self.staging]
-            .into_iter()
-            .try_for_each(|pool| pool.trim())
+        self.pools().try_for_each(|pool| pool.trim())?;
+        self.device.retired.trim()
+    }
+
+    /// The bytes of dropped arrays that have not been freed.
+    pub(crate) fn not_freed(&self) -> usize {
+        self.pools().map(|pool| pool.not_freed()).sum()
     }
 
     pub(crate) fn stats(&self) -> Result<MemoryStats> {
@@ -262,15 +299,27 @@ impl Heap {
     }
 
     pub(crate) fn set_limit(&self, kind: MemoryKind, bytes: usize) {
-        self.pool(kind).set_limit(bytes);
+        self.pool(kind).state.lock().accounts.limit = bytes;
     }
 
     pub(crate) fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
-        self.pool(kind).set_cache_budget(bytes);
+        self.pool(kind).state.lock().accounts.cache_budget = Some(bytes);
+    }
+
+    pub(crate) fn set_room_timeout(&self, kind: MemoryKind, timeout: Option<Duration>) {
+        self.pool(kind).state.lock().accounts.room_timeout = timeout;
     }
 
     pub(crate) fn allow_oversubscription(&self, allow: bool) {
         self.oversubscribe.store(allow, Ordering::Relaxed);
+    }
+
+    fn driver_pool(&self) -> Option<&DriverPool> {
+        if let Source::Pooled(pool) = &*self.device.source { Some(pool) } else { None }
+    }
+
+    fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        [&self.device, &self.mapped, &self.unified, &self.staging].into_iter()
     }
 
     fn pool(&self, kind: MemoryKind) -> &Arc<Pool> {

@@ -6,24 +6,31 @@
 //! 1. `Heap::allocate` takes a cached block of the right size, or has the source obtain a new one.
 //! 2. Dropping the allocation puts the block in the cache, with its unfinished uses. That makes no driver call.
 //! 3. It is reused once it is idle, or at once by the one stream that is still using it.
-//! 4. When the cache is over its budget or is trimmed, the block goes to the retirement queue, which frees it.
+//! 4. A miss gives it back to its source if it is large and its size has not recurred, or if it is the oldest in a
+//!    cache that is over its budget. The driver's pool and our segments of virtual memory then split and merge it.
+//! 5. With any other source, freeing it waits for every kernel. So it goes through the retirement queue.
 
+mod accounts;
 mod allocation;
 mod block;
 mod cache;
+mod driver_pool;
+mod eviction;
+mod free_list;
 mod heap;
 mod migration;
 mod pool;
 mod registry;
+mod segments;
 mod source;
 #[allow(dead_code)]
 mod virtual_memory;
 
+pub use accounts::MemoryUsage;
 pub(crate) use allocation::Allocation;
 pub use allocation::Region;
 pub use block::{MAX_ALIGN, MemoryKind};
 pub(crate) use heap::Heap;
 pub use heap::MemoryStats;
 pub use migration::{Advice, Location};
-pub use pool::MemoryUsage;
 pub use registry::LiveAllocation;

@@ -8,73 +8,87 @@ use bytemuck::Pod;
 use gpumem_sys::*;
 
 use super::block::{Block, MemoryKind};
+use super::driver_pool::DriverPool;
+use super::segments::Segments;
 use crate::context::{Context, Current, cuda};
 use crate::error::Result;
-use crate::order::{Claim, Event, Mode, Timeline, WHOLE, submit};
+use crate::order::Timeline;
 use crate::resident::ResidentKernels;
 use crate::retire::Lane;
 use crate::sync::outside_locks;
-use crate::wait::Deadline;
 
+/// The first two split and merge blocks, and their frees wait for no kernel. The others' frees wait for all.
 #[derive(Debug)]
 pub(super) enum Source {
-    /// Device memory from `cuMemAllocFromPoolAsync`. Alone among these, its frees do not wait for running kernels.
+    /// Device memory from `cuMemAllocFromPoolAsync`.
     Pooled(DriverPool),
+    /// Pinned memory from `cuMemCreate`.
+    Virtual(Box<Segments>),
     /// Device memory from `cuMemAlloc`, on a card without pools.
     Plain,
-    /// `cuMemHostAlloc`
+    /// `cuMemHostAlloc`, with a driver that has no host virtual memory.
     Pinned,
     /// `cuMemAllocManaged`
     Managed,
 }
 
-/// A stream-ordered pool of our own. The device lends it a stream that has no other work. Only idle blocks are
-/// freed, so that stream waits for nothing, and no user's stream ever waits for a free.
-#[derive(Debug)]
-pub(super) struct DriverPool {
-    raw: CUmemoryPool,
-    timeline: Arc<Timeline>,
+/// What a new block is wanted for.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub(super) size: usize,
+    /// The block is idle, or in use only by this stream.
+    pub(super) follower: Option<&'a Arc<Timeline>>,
 }
 
 impl Source {
-    /// `timeline` is that of the driver's pool, on a card that has pools.
-    pub(super) fn for_device_memory(timeline: Option<Arc<Timeline>>) -> Result<Self> {
-        timeline.map_or(Ok(Self::Plain), |timeline| DriverPool::new(timeline).map(Self::Pooled))
+    pub(super) fn splits(&self) -> bool {
+        matches!(self, Self::Pooled(_) | Self::Virtual(_))
     }
 
-    /// Where its blocks wait to be freed.
-    pub(super) fn lane(&self) -> Lane {
-        if matches!(self, Self::Pooled(_)) { Lane::Quick } else { Lane::DeviceWide }
+    /// Where a block of its own waits to be freed.
+    pub(super) fn lane(&self, block: &Block) -> Lane {
+        if matches!(self, Self::Pooled(_)) || block.is_in_segment { Lane::Quick } else { Lane::DeviceWide }
     }
 
     pub(super) fn kind(&self) -> MemoryKind {
         match self {
             Self::Pooled(_) | Self::Plain => MemoryKind::Device,
-            Self::Pinned => MemoryKind::Mapped,
+            Self::Virtual(_) | Self::Pinned => MemoryKind::Mapped,
             Self::Managed => MemoryKind::Unified,
         }
     }
 
-    pub(super) fn obtain(&self, context: &Arc<Context>, bytes: usize) -> Result<Block> {
-        let current = context.enter()?;
+    /// Also gives the system what the source could spare beyond `keep` bytes.
+    pub(super) fn obtain(&self, context: &Arc<Context>, request: Request, keep: usize) -> Result<Block> {
+        let (current, bytes) = (context.enter()?, request.size);
         let mut block = Block::new(context, 0, None, bytes);
         let address = &mut block.address;
-        // SAFETY: the pointer is valid, and we own the pool. `submit` records the pool's allocation
-        // as a write, so that nothing touches the memory before it has happened.
-        unsafe {
-            match self {
-                Self::Pooled(pool) => {
-                    let allocation = block.tracker.access(Claim { range: WHOLE, mode: Mode::Write });
-                    submit(&pool.timeline, &mut [allocation], |current, stream| {
-                        cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
-                    })?;
+        let pinned = || current.allocate_pinned(bytes).map(|host| host as CUdeviceptr);
+        match self {
+            Self::Pooled(pool) => {
+                pool.shrink(keep.saturating_add(bytes))?;
+                pool.allocate(&mut block, request.follower)?;
+            }
+            Self::Virtual(segments) => match segments.take(bytes, keep) {
+                Ok(taken) => (*address, block.is_in_segment) = (taken, true),
+                // Virtual memory comes from one NUMA node, and the others may have room.
+                Err(error)
+                    if error.is_driver(CUDA_ERROR_OUT_OF_MEMORY)
+                        || error.is_driver(CUDA_ERROR_INVALID_VALUE) =>
+                {
+                    *address = segments.shrink(0).and_then(|()| pinned())?;
                 }
-                Self::Plain => cuda!(current, cuMemAlloc_v2(address, bytes))?,
-                Self::Pinned => *address = current.allocate_pinned(bytes)? as CUdeviceptr,
-                Self::Managed => cuda!(current, cuMemAllocManaged(address, bytes, CU_MEM_ATTACH_GLOBAL))?,
+                Err(error) => return Err(error),
+            },
+            Self::Pinned => *address = pinned()?,
+            // SAFETY: the pointer is valid.
+            Self::Plain => unsafe { cuda!(current, cuMemAlloc_v2(address, bytes)) }?,
+            // SAFETY: the pointer is valid.
+            Self::Managed => {
+                unsafe { cuda!(current, cuMemAllocManaged(address, bytes, CU_MEM_ATTACH_GLOBAL)) }?
             }
         }
-        if matches!(self, Self::Pinned | Self::Managed) {
+        if self.kind() != MemoryKind::Device {
             block.host = NonNull::new(block.address as *mut u8);
         }
         Ok(block)
@@ -90,64 +104,37 @@ impl Source {
         let host = block.host.map_or(std::ptr::null_mut(), |host| host.as_ptr().cast());
         // SAFETY: the caller's promise. A registered block's owner is dropped only once it is unpinned.
         unsafe {
-            match (block.registered, self) {
-                (Some(owner), _) => {
-                    cuda!(current, cuMemHostUnregister(host)).map(|()| drop(ManuallyDrop::into_inner(owner)))
+            if let Some(owner) = block.registered {
+                return cuda!(current, cuMemHostUnregister(host))
+                    .map(|()| drop(ManuallyDrop::into_inner(owner)));
+            }
+            match self {
+                Self::Pooled(pool) => pool.free(&block),
+                Self::Virtual(segments) if block.is_in_segment => {
+                    segments.give_back(address, bytes);
+                    Ok(())
                 }
-                (None, Self::Pooled(pool)) => submit(&pool.timeline, &mut [], |current, stream| {
-                    cuda!(current, cuMemFreeAsync(block.address, stream))
-                })
-                .map(drop),
-                (None, Self::Plain | Self::Managed) => cuda!(current, cuMemFree_v2(block.address)),
-                (None, Self::Pinned) => cuda!(current, cuMemFreeHost(host)),
+                Self::Virtual(_) | Self::Pinned => cuda!(current, cuMemFreeHost(host)),
+                Self::Plain | Self::Managed => cuda!(current, cuMemFree_v2(address)),
             }
         }
     }
 
-    /// Makes a new stream follow every allocation so far. It would be right without this, but
-    /// compute-sanitizer credits a stream with no synchronisation from before its creation.
-    pub(super) fn introduce(&self, new: &Timeline) -> Result<()> {
-        let Self::Pooled(pool) = self else { return Ok(()) };
-        let (current, event) = (new.context.enter()?, Event::new(&new.context, CU_EVENT_DISABLE_TIMING)?);
-        // SAFETY: we own the event and both streams.
-        unsafe {
-            cuda!(current, cuEventRecord(event.raw, pool.timeline.raw))?;
-            cuda!(current, cuStreamWaitEvent(new.raw, event.raw, 0))
-        }
-    }
-
-    /// Memory from a pool ignores the peer access of contexts.
-    pub(super) fn share_with(&self, guest: CUdevice) -> Result<()> {
-        let Self::Pooled(pool) = self else { return Ok(()) };
-        let location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: guest };
-        let (current, access) = (
-            pool.timeline.context.enter()?,
-            CUmemAccessDesc { location, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE },
-        );
-        // SAFETY: we own the pool, and the pointer is valid.
-        unsafe { cuda!(current, cuMemPoolSetAccess(pool.raw, &access, 1)) }
-    }
-
-    pub(super) fn wait_for_allocations(&self, deadline: Deadline) -> Result<()> {
-        let Self::Pooled(pool) = self else { return Ok(()) };
-        pool.timeline.wait_for_all(deadline)
-    }
-
-    /// The bytes that the driver keeps for us beyond our blocks.
+    /// The bytes that it holds beyond its blocks.
     pub(super) fn spare(&self) -> Result<usize> {
-        let Self::Pooled(pool) = self else { return Ok(0) };
-        let reserved = pool.get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
-        Ok(reserved.saturating_sub(pool.get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?) as usize)
+        match self {
+            Self::Pooled(pool) => pool.spare(),
+            Self::Virtual(segments) => Ok(segments.spare()),
+            _ => Ok(0),
+        }
     }
 
     /// Gives the spare bytes back to the system.
     pub(super) fn trim(&self) -> Result<()> {
-        let Self::Pooled(pool) = self else { return Ok(()) };
-        let current = pool.timeline.context.enter()?;
-        // SAFETY: we own both. The pool counts a free only once the host has synchronised with it.
-        unsafe {
-            cuda!(current, cuStreamSynchronize(pool.timeline.raw))?;
-            cuda!(current, cuMemPoolTrimTo(pool.raw, 0))
+        match self {
+            Self::Pooled(pool) => pool.trim(),
+            Self::Virtual(segments) => segments.shrink(0),
+            _ => Ok(()),
         }
     }
 }
@@ -179,46 +166,4 @@ pub(super) fn register<T: Pod + Send + Sync>(
     block.reusable = false.into();
     block.registered = Some(ManuallyDrop::new(Box::new(std::mem::take(vec))));
     Ok(block)
-}
-
-impl DriverPool {
-    fn new(timeline: Arc<Timeline>) -> Result<Self> {
-        let context = timeline.context.clone();
-        let current = context.enter()?;
-        let properties = CUmemPoolProps {
-            allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
-            location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: context.device },
-            ..Default::default()
-        };
-        let mut raw = CUmemoryPool::default();
-        // SAFETY: the pointers are valid.
-        unsafe { cuda!(current, cuMemPoolCreate(&mut raw, &properties)) }?;
-        let pool = Self { raw, timeline };
-        // Otherwise the pool gives its memory back at every synchronisation, and adds waits of its own.
-        let (mut keep_all, mut off) = (u64::MAX, 0_i32);
-        // SAFETY: each value has its attribute's type.
-        unsafe {
-            cuda!(
-                current,
-                cuMemPoolSetAttribute(raw, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut keep_all).cast())
-            )?;
-            let attribute = CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES;
-            cuda!(current, cuMemPoolSetAttribute(raw, attribute, (&raw mut off).cast()))?;
-        }
-        Ok(pool)
-    }
-
-    fn get(&self, attribute: u32) -> Result<u64> {
-        let (current, mut value) = (self.timeline.context.enter()?, 0_u64);
-        // SAFETY: we ask only for 64-bit attributes.
-        unsafe { cuda!(current, cuMemPoolGetAttribute(self.raw, attribute, (&raw mut value).cast())) }?;
-        Ok(value)
-    }
-}
-
-impl Drop for DriverPool {
-    fn drop(&mut self) {
-        // SAFETY: we own the pool. The driver keeps it until any outstanding block is freed.
-        self.timeline.context.clean_up(|current| unsafe { cuda!(current, cuMemPoolDestroy(self.raw)) });
-    }
 }

@@ -6,7 +6,7 @@
 //!
 //! | Thing | Its uses | Its [`Lane`] | What destroying it does |
 //! |---|---|---|---|
-//! | a block from the driver's pool, evicted from the cache | its tracker's | `Quick` | `cuMemFreeAsync` |
+//! | a block from the driver's pool or a segment, when its device closes | its tracker's | `Quick` | gives it back to its source |
 //! | any other block that is evicted or cannot be reused | its tracker's | `DeviceWide` | `cuMemFree`, `cuMemFreeHost` or `cuMemHostUnregister` |
 //! | a stream | its last operation | `Quick` | makes it a spare one |
 //! | a bound global | its tracker's | `Quick` | lets go of its module |

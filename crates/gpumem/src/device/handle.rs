@@ -133,7 +133,9 @@ impl Device {
 
     /// Frees the memory of dropped arrays, and unloads dropped modules.
     ///
-    /// This may wait for every kernel on the card, which is why dropping does not do it.
+    /// This waits for their last uses. Freeing managed memory, a pinned `Vec` or a module also waits for every
+    /// kernel on the card, so beside a [spawned](crate::Kernel::spawn) kernel those are left for later.
+    /// [`trim_all`](Self::trim_all) reports that.
     ///
     /// # Errors
     /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Driver`](crate::ErrorKind::Driver)
@@ -143,15 +145,55 @@ impl Device {
         self.0.trim().doing("trimming the caches")
     }
 
+    /// Like [`trim`](Self::trim), but says so if the memory of a dropped array could not be freed.
+    ///
+    /// # Errors
+    /// [`NotFreed`](crate::ErrorKind::NotFreed), after freeing all else, and those of `trim`.
+    pub fn trim_all(&self) -> Result<()> {
+        self.0.trim_all().doing("trimming the caches")
+    }
+
     /// Limits the total size of the live arrays of one kind. `None` lifts the limit.
+    ///
+    /// The cache shrinks to stay under it too. Dropped arrays that a [spawned](crate::Kernel::spawn) kernel keeps
+    /// gpumem from freeing count against it. Those that only wait for their last uses do not, unless you call
+    /// [`wait_for_room`](Self::wait_for_room).
     pub fn set_memory_limit(&self, kind: MemoryKind, bytes: Option<usize>) {
         self.0.set_memory_limit(kind, bytes.unwrap_or(usize::MAX));
     }
 
+    /// Makes allocations of one kind wait for room under the [limit](Self::set_memory_limit), so that a producer
+    /// cannot run further ahead of the card than that. `None`, the default, turns this off.
+    ///
+    /// Dropped arrays then count against the limit until their last uses have finished. An allocation that would
+    /// pass it waits for that, or for another thread to drop an array, and fails with
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`. One that is larger than the limit fails at once.
+    ///
+    /// ```
+    /// # use gpumem::*;
+    /// # let gpu = sim::Simulator::new(Default::default()).open(0)?;
+    /// # let stream = gpu.stream()?;
+    /// gpu.set_memory_limit(MemoryKind::Mapped, Some(1 << 20));
+    /// gpu.wait_for_room(MemoryKind::Mapped, Some(std::time::Duration::from_secs(10)));
+    /// let mut latest = DeviceArray::<u8>::zeros(&stream, 1 << 18)?;
+    /// for frame in 0..20 {
+    ///     // At most four frames are on their way at once.
+    ///     latest.copy_from(&stream, &MappedArray::from_slice(&stream, &vec![frame; 1 << 18])?)?;
+    /// }
+    /// assert_eq!(latest.to_vec()?[0], 19);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn wait_for_room(&self, kind: MemoryKind, timeout: Option<std::time::Duration>) {
+        self.0.wait_for_room(kind, timeout);
+    }
+
     /// Sets how many bytes of dropped arrays may stay cached when a new block is needed.
     ///
-    /// The default is 1 GiB for mapped memory and 256 MiB for the others. An allocation that finds
-    /// the cache over its budget frees blocks, and that may wait for every kernel on the card.
+    /// The default is 1 GiB for mapped memory and 256 MiB for the others. An allocation of 1 MiB or more that
+    /// finds the cache over its budget frees the oldest blocks. For managed memory and pinned `Vec`s, that waits
+    /// for every kernel on the card.
+    ///
+    /// Until you set a budget or a limit for device memory, what leaves its cache stays in gpumem's own driver pool.
     pub fn set_cache_budget(&self, kind: MemoryKind, bytes: usize) {
         self.0.set_cache_budget(kind, bytes);
     }

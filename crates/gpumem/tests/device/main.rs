@@ -4,6 +4,7 @@ mod arrays;
 mod bad_input;
 mod beside_copies;
 mod binaries;
+mod bounded;
 mod collect;
 mod compiling;
 mod conformance;

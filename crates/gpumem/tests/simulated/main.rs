@@ -1,5 +1,6 @@
 //! The tests that need a simulator's controls, or no driver at all.
 
+mod allocator;
 mod catches;
 mod choosing;
 mod core_api;

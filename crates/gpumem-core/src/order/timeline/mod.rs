@@ -109,7 +109,7 @@ impl Timeline {
 
     /// Whether the operation is known to have finished, without asking the driver.
     #[inline]
-    pub(super) fn has_passed(&self, number: u64) -> bool {
+    pub(crate) fn has_passed(&self, number: u64) -> bool {
         self.completed.load(Ordering::Acquire) >= number
     }
 
@@ -159,7 +159,7 @@ impl Timeline {
 
     /// Captured work would run at times of which no tracker knows, so a captured stream takes no operation.
     #[inline]
-    pub(super) fn check_not_captured(&self, current: &Current) -> Result<()> {
+    pub(crate) fn check_not_captured(&self, current: &Current) -> Result<()> {
         let problem = "the stream is being captured; end that first, or record a gpumem `Graph`";
         if self.is_captured(current)? { Err(ErrorKind::invalid(problem).into()) } else { Ok(()) }
     }

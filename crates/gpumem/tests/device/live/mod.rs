@@ -7,6 +7,7 @@ mod frames;
 mod overlap;
 
 use gpumem::live::*;
+pub use overlap::beside_a_waiter;
 
 use crate::support::*;
 

@@ -7,7 +7,7 @@ use super::*;
 for_each_kind!(peeks_and_pokes_reach_a_running_kernel, a_peek_follows_the_first_fill_and_nothing_later);
 
 /// Runs `test` while a kernel that has a device array waits for the host, and checks that it still is.
-fn beside_a_waiter(rig: &Rig, test: impl FnOnce(&mut DeviceArray<u32>) -> Result<()>) -> Result<()> {
+pub fn beside_a_waiter(rig: &Rig, test: impl FnOnce(&mut DeviceArray<u32>) -> Result<()>) -> Result<()> {
     let flag = LiveArray::zeros(&rig.a, 1)?.with_wait_limit(Duration::from_secs(20));
     let mut outcome = DeviceArray::filled(&rig.a, 1, 7)?;
     let running =
@@ -34,7 +34,8 @@ fn arrays_come_and_go_and_frees_are_put_off() -> Result<()> {
             gpu.trim()?;
         }
         gpu.set_cache_budget(MemoryKind::Mapped, 1024 * MIB);
-        assert!(gpu.memory_stats()?.mapped.cached >= 6 * MIB);
+        fails!(gpu.trim_all(), ErrorKind::NotFreed { .. });
+        assert!(gpu.memory_stats()?.mapped.pending >= 100);
         Ok(())
     })?;
     gpu.trim()?;
