@@ -15,6 +15,7 @@ pub struct Profile {
     pub(crate) concurrent_managed_access: bool,
     pub(crate) peer_access: bool,
     pub(crate) display_watchdog: bool,
+    pub(crate) integrated: bool,
     pub(crate) driver_version: (u32, u32),
     pub(crate) copy_queues: Option<usize>,
     pub(crate) seed: u64,
@@ -31,6 +32,7 @@ impl Default for Profile {
             concurrent_managed_access: true,
             peer_access: true,
             display_watchdog: false,
+            integrated: false,
             driver_version: (13, 2),
             copy_queues: None,
             seed: 0,
@@ -69,6 +71,12 @@ impl Profile {
     /// Whether the cards can reach each other's memory directly.
     pub fn peer_access(self, peer_access: bool) -> Self {
         Self { peer_access, ..self }
+    }
+
+    /// Whether the cards share the host's memory. Such a card reports only a quarter of its unused memory as free,
+    /// as if the page cache had the rest.
+    pub fn integrated(self, integrated: bool) -> Self {
+        Self { integrated, ..self }
     }
 
     /// Whether the cards say that a display's watchdog is on. It kills nothing here.

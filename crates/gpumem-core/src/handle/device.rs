@@ -8,6 +8,7 @@ use std::time::Duration;
 use gpumem_sys::{CUcontext, DriverApi, EntryPoint};
 
 use super::open_stream::{OpenStream, Streams};
+use super::relays::Relays;
 use super::side_streams::SideStreams;
 use crate::code::{Loaded, Loader, Runtime};
 use crate::context::{Context, DeviceInfo, OwnedStream, insist};
@@ -55,6 +56,7 @@ pub(crate) struct Parts {
     pub(crate) peers: Mutex<Vec<(Weak<Context>, bool)>>,
     /// Its streams that other devices' trackers may hold, and with them its context.
     pub(crate) crossed: Mutex<Vec<Weak<Timeline>>>,
+    pub(crate) relays: Relays,
     siblings: Weak<OpenDevices>,
 }
 
@@ -196,6 +198,8 @@ impl Device {
 
     /// Frees all that has been dropped, waiting for the GPU as needed.
     pub fn trim(&self) -> Result<()> {
+        self.check_usable()?;
+        self.0.relays.clear();
         self.0.heap.trim()
     }
 
@@ -261,6 +265,7 @@ impl Parts {
             ignores_watchdog: false.into(),
             peers: Mutex::default(),
             crossed: Mutex::default(),
+            relays: Relays::default(),
             siblings: Arc::downgrade(siblings),
             context,
             timelines,

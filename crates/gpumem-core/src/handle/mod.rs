@@ -10,6 +10,7 @@ mod device;
 mod driver;
 mod module;
 mod open_stream;
+mod relays;
 mod side_streams;
 mod slot;
 mod spawned;

@@ -40,29 +40,21 @@ impl Stream {
             return Ok(());
         }
         match [from, to].map(|(device, region)| (region.kind() == MemoryKind::Device).then_some(device)) {
-            [Some(_), Some(_)] if connect(source, target)? => self.copy_directly(from.1, to.1),
+            [Some(_), Some(_)] if connect(source, target)? => copy_directly(self.crossing(), from.1, to.1),
             [Some(_), Some(_)] if pool_may_be_shared(&source.0)? || pool_may_be_shared(&target.0)? => {
                 self.copy_through_host(from, to)
             }
             [Some(_), Some(_)] => self.copy_by_peer_call(from, to),
             // Only its own card is sure to reach memory from a pool.
             [Some(card), None] | [None, Some(card)] if card != self.device() => {
-                Self::new(card)?.copy_directly(from.1, to.1).and_then(|()| self.follow_writers_of(to.1))
+                let Parts { relays, streams, .. } = &*card.0;
+                relays.with(streams, &self.open.timeline, |relay| {
+                    copy_directly(crossing(card, &relay.stream.timeline), from.1, to.1)
+                })?;
+                self.follow_writers_of(to.1)
             }
-            _ => self.copy_directly(from.1, to.1),
+            _ => copy_directly(self.crossing(), from.1, to.1),
         }
-    }
-
-    fn copy_directly(&self, from: Region, to: Region) -> Result<()> {
-        // Pinned memory may have another device address in each context, but has one on the host.
-        let [from_address, to_address] =
-            [from, to].map(|side| side.host().map_or(side.address(), |host| host.as_ptr() as u64));
-        let accesses = &mut [from.access(Mode::Read), to.access(Mode::Write)];
-        // SAFETY: both regions have that length, and their trackers keep them alive for the operation.
-        submit_across(self.crossing(), accesses, |current, stream| unsafe {
-            cuda!(current, cuMemcpyAsync(to_address, from_address, from.len(), stream))
-        })
-        .map(drop)
     }
 
     fn copy_by_peer_call(&self, (source, from): Side, (target, to): Side) -> Result<()> {
@@ -87,17 +79,22 @@ impl Stream {
     /// One buffer fills while the other empties. Their trackers order the two streams, so the host does not wait.
     fn copy_through_host(&self, (source, from): Side, (target, to): Side) -> Result<()> {
         let is_on_source = self.device() == source;
-        let other = Self::new(if is_on_source { target } else { source })?;
-        let (down, up) = if is_on_source { (self, &other) } else { (&other, self) };
-        let starts = (0..from.len()).step_by(PIECE_BYTES);
-        let buffers = starts.clone().take(2).map(|_| source.0.heap.staging(PIECE_BYTES.min(from.len())));
-        let buffers = buffers.collect::<Result<Vec<_>>>()?;
-        for (start, buffer) in starts.zip(buffers.iter().cycle()) {
-            let piece = start..from.len().min(start + PIECE_BYTES);
-            let buffer = buffer.region().part(0..piece.len());
-            down.copy_directly(from.part(piece.clone()), buffer)?;
-            up.copy_directly(buffer, to.part(piece))?;
-        }
+        let (other, piece_len) = (if is_on_source { target } else { source }, PIECE_BYTES.min(from.len()));
+        other.0.relays.with(&other.0.streams, &self.open.timeline, |relay| {
+            let (own, relayed) = (self.crossing(), crossing(other, &relay.stream.timeline));
+            let (down, up) = if is_on_source { (own, relayed) } else { (relayed, own) };
+            relay.buffers.retain(|buffer| buffer.region().len() >= piece_len);
+            while relay.buffers.len() < from.len().div_ceil(PIECE_BYTES).min(2) {
+                relay.buffers.push(other.0.heap.staging(piece_len.next_power_of_two())?);
+            }
+            for (start, buffer) in (0..from.len()).step_by(PIECE_BYTES).zip(relay.buffers.iter().cycle()) {
+                let piece = start..from.len().min(start + PIECE_BYTES);
+                let buffer = buffer.region().part(0..piece.len());
+                copy_directly(down, from.part(piece.clone()), buffer)?;
+                copy_directly(up, buffer, to.part(piece))?;
+            }
+            Ok(())
+        })?;
         self.follow_writers_of(to)
     }
 
@@ -106,13 +103,29 @@ impl Stream {
         submit_across(self.crossing(), &mut [region.access(Mode::Read)], |_, _| Ok(())).map(drop)
     }
 
-    /// Its timeline, noted as one that another device's tracker may hold.
     fn crossing(&self) -> &Arc<Timeline> {
-        let (mut crossed, own) = (self.device().0.crossed.lock(), Arc::downgrade(&self.open.timeline));
-        crossed.retain(|earlier| earlier.strong_count() > 0 && !earlier.ptr_eq(&own));
-        crossed.push(own);
-        &self.open.timeline
+        crossing(self.device(), &self.open.timeline)
     }
+}
+
+/// Notes one of a device's timelines as one that another device's tracker may hold.
+fn crossing<'a>(device: &Device, timeline: &'a Arc<Timeline>) -> &'a Arc<Timeline> {
+    let (mut crossed, own) = (device.0.crossed.lock(), Arc::downgrade(timeline));
+    crossed.retain(|earlier| earlier.strong_count() > 0 && !earlier.ptr_eq(&own));
+    crossed.push(own);
+    timeline
+}
+
+fn copy_directly(timeline: &Arc<Timeline>, from: Region, to: Region) -> Result<()> {
+    // Pinned memory may have another device address in each context, but has one on the host.
+    let [from_address, to_address] =
+        [from, to].map(|side| side.host().map_or(side.address(), |host| host.as_ptr() as u64));
+    let accesses = &mut [from.access(Mode::Read), to.access(Mode::Write)];
+    // SAFETY: both regions have that length, and their trackers keep them alive for the operation.
+    submit_across(timeline, accesses, |current, stream| unsafe {
+        cuda!(current, cuMemcpyAsync(to_address, from_address, from.len(), stream))
+    })
+    .map(drop)
 }
 
 /// Lets each device reach the other's memory, and says whether they can now. That takes the hardware, and a moment

@@ -14,6 +14,9 @@ use crate::order::Tracker;
 /// The alignment of every allocation that gpumem makes, and so the largest that an element may have.
 pub const MAX_ALIGN: usize = 256;
 
+/// From this size on, a source that can split and merge blocks is left to do so.
+pub(super) const LARGE: usize = 256 << 10;
+
 /// The three memories.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

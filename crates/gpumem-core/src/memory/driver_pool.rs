@@ -1,15 +1,19 @@
-//! Device memory from a stream-ordered pool of our own, which splits and merges blocks for us.
+//! Device memory from stream-ordered pools of our own, which split and merge blocks for us.
 //!
-//! Its calls go to a stream that has no other work, and that therefore waits for nothing. There is one exception. A
-//! block that only the allocating stream is still using is freed on that stream, and while that free is unfinished,
-//! the stream's allocations are made there too. So a host that runs ahead of the card needs no more memory for that.
+//! Small blocks have a pool to themselves. They stay in our cache for long, and would cut up the large ones' room.
+//!
+//! The calls go to a stream that has no other work, and that therefore waits for nothing. There is one exception. A
+//! large block that only the allocating stream is still using is freed on that stream. While that free is unfinished,
+//! the stream's large blocks are allocated and freed there too. So a host that runs ahead of the card needs no more
+//! memory for that.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpumem_sys::*;
 
-use super::block::Block;
+use super::block::{Block, LARGE};
+use super::raw_pool::RawPool;
 use crate::context::cuda;
 use crate::error::{ErrorKind, Result};
 use crate::order::{Claim, Event, Mode, Point, Points, Timeline, WHOLE, submit};
@@ -23,7 +27,8 @@ const OVERWRITE: Claim = Claim { range: WHOLE, mode: Mode::Write };
 
 #[derive(Debug)]
 pub(super) struct DriverPool {
-    raw: CUmemoryPool,
+    large: RawPool,
+    small: RawPool,
     timeline: Arc<Timeline>,
     /// The last free on each user's stream, until it is known to have happened.
     frees: Mutex<Vec<Point>>,
@@ -31,44 +36,19 @@ pub(super) struct DriverPool {
 
 impl DriverPool {
     pub(super) fn new(timeline: Arc<Timeline>) -> Result<Self> {
-        let context = timeline.context.clone();
-        let current = context.enter()?;
-        let properties = CUmemPoolProps {
-            allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
-            location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: context.device },
-            ..Default::default()
-        };
-        let mut raw = CUmemoryPool::default();
-        // SAFETY: the pointers are valid.
-        unsafe { cuda!(current, cuMemPoolCreate(&mut raw, &properties)) }?;
-        let pool = Self { raw, timeline, frees: Mutex::default() };
-        // Otherwise the pool gives its memory back at every synchronisation, and adds waits of its own.
-        let (mut keep_all, mut off) = (u64::MAX, 0_i32);
-        // SAFETY: each value has its attribute's type.
-        unsafe {
-            cuda!(
-                current,
-                cuMemPoolSetAttribute(raw, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut keep_all).cast())
-            )?;
-            let attribute = CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES;
-            cuda!(current, cuMemPoolSetAttribute(raw, attribute, (&raw mut off).cast()))?;
-        }
-        Ok(pool)
+        let (large, small) = (RawPool::new(&timeline.context)?, RawPool::new(&timeline.context)?);
+        Ok(Self { large, small, timeline, frees: Mutex::default() })
     }
 
     /// Gives the block its memory. That counts as a write, so that nothing touches it before it has happened.
     pub(super) fn allocate(&self, block: &mut Block, follower: Option<&Arc<Timeline>>) -> Result<()> {
-        let is_freeing = |follower: &&Arc<Timeline>| {
-            let is_unfinished =
-                |free: &Point| Arc::ptr_eq(&free.timeline, follower) && !follower.has_passed(free.number);
-            self.frees.lock().iter().any(is_unfinished)
-        };
-        let timeline =
-            follower.filter(is_freeing).filter(|follower| takes_work(follower)).unwrap_or(&self.timeline);
         let (address, bytes) = (&mut block.address, block.capacity);
+        let pool = if bytes >= LARGE { &self.large } else { &self.small };
+        let follower = follower.filter(|it| bytes >= LARGE && self.is_freeing_on(it) && takes_work(it));
+        let accesses = &mut [block.tracker.access(OVERWRITE)];
         // SAFETY: the pointer is valid, and we own the pool.
-        submit(timeline, &mut [block.tracker.access(OVERWRITE)], |current, stream| unsafe {
-            cuda!(current, cuMemAllocFromPoolAsync(address, bytes, self.raw, stream))
+        submit(follower.unwrap_or(&self.timeline), accesses, |current, stream| unsafe {
+            cuda!(current, cuMemAllocFromPoolAsync(address, bytes, pool.raw, stream))
         })
         .map(drop)
     }
@@ -77,31 +57,51 @@ impl DriverPool {
     /// The block is from this pool, its operations have finished, and it is not used again.
     pub(super) unsafe fn free(&self, block: &Block) -> Result<()> {
         // SAFETY: the caller's promise.
-        submit(&self.timeline, &mut [], |current, stream| unsafe {
-            cuda!(current, cuMemFreeAsync(block.address, stream))
-        })
-        .map(drop)
+        unsafe { free_on(&self.timeline, block) }.map(drop)
     }
 
-    /// Frees a block behind the work of a stream, and says whether it could.
+    /// Frees a block if its unfinished operations are all on the pool's stream or all on the follower's, and says
+    /// whether it has.
     ///
     /// # Safety
     /// The block is from this pool, and is not used again if this gives `true`.
-    pub(super) unsafe fn free_behind(&self, block: &mut Block, follower: &Arc<Timeline>) -> Result<bool> {
-        if !(block.tracker.is_clear_for(Some(follower)) && takes_work(follower)) {
-            return Ok(false);
-        }
-        // SAFETY: the caller's promise. The block's unfinished operations are all on this stream.
-        let number = submit(follower, &mut [block.tracker.access(OVERWRITE)], |current, stream| unsafe {
-            cuda!(current, cuMemFreeAsync(block.address, stream))
-        })?;
-        self.forget_finished_frees();
-        let mut frees = self.frees.lock();
-        match frees.iter_mut().find(|free| Arc::ptr_eq(&free.timeline, follower)) {
-            Some(free) => free.number = free.number.max(number),
-            None => frees.push(Point { timeline: follower.clone(), number }),
+    pub(super) unsafe fn free_in_order(
+        &self,
+        block: &mut Block,
+        follower: Option<&Arc<Timeline>>,
+    ) -> Result<bool> {
+        let needs_no_follower = block.tracker.is_clear_for(Some(&self.timeline));
+        let follower = follower.filter(|follower| {
+            block.capacity >= LARGE
+                && (!needs_no_follower || self.is_freeing_on(follower))
+                && block.tracker.is_clear_for(Some(follower))
+                && takes_work(follower)
+        });
+        // SAFETY: the caller's promise, and the block's unfinished operations are all on that stream.
+        unsafe {
+            match follower {
+                Some(follower) => self.note_free(follower, free_on(follower, block)?),
+                None if needs_no_follower => _ = free_on(&self.timeline, block)?,
+                None => return Ok(false),
+            }
         }
         Ok(true)
+    }
+
+    fn is_freeing_on(&self, timeline: &Arc<Timeline>) -> bool {
+        self.frees
+            .lock()
+            .iter()
+            .any(|free| Arc::ptr_eq(&free.timeline, timeline) && !timeline.has_passed(free.number))
+    }
+
+    fn note_free(&self, timeline: &Arc<Timeline>, number: u64) {
+        self.forget_finished_frees();
+        let mut frees = self.frees.lock();
+        match frees.iter_mut().find(|free| Arc::ptr_eq(&free.timeline, timeline)) {
+            Some(free) => free.number = free.number.max(number),
+            None => frees.push(Point { timeline: timeline.clone(), number }),
+        }
     }
 
     /// They are dropped outside the lock, because letting go of a timeline can call the driver.
@@ -123,13 +123,7 @@ impl DriverPool {
 
     /// Memory from a pool ignores the peer access of contexts.
     pub(super) fn share_with(&self, guest: CUdevice) -> Result<()> {
-        let location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: guest };
-        let (current, access) = (
-            self.timeline.context.enter()?,
-            CUmemAccessDesc { location, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE },
-        );
-        // SAFETY: we own the pool, and the pointer is valid.
-        unsafe { cuda!(current, cuMemPoolSetAccess(self.raw, &access, 1)) }
+        self.large.share_with(guest).and_then(|()| self.small.share_with(guest))
     }
 
     /// Waits for the allocations on its own stream, which takes no kernel.
@@ -139,19 +133,25 @@ impl DriverPool {
 
     /// The bytes that the driver keeps for us beyond our blocks.
     pub(super) fn spare(&self) -> Result<usize> {
-        let reserved = self.get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?;
-        Ok(reserved.saturating_sub(self.get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?) as usize)
+        Ok(self.large.spare()? + self.small.spare()?)
     }
 
     /// Gives the spare bytes beyond `keep` back to the system, as far as their frees have happened.
-    pub(super) fn shrink(&self, keep: usize) -> Result<()> {
-        if keep == usize::MAX || self.spare()? <= keep {
+    pub(super) fn shrink(&self, mut keep: usize) -> Result<()> {
+        if keep == usize::MAX {
             return Ok(());
         }
-        match self.timeline.wait_for_all(Deadline::at_most(FREES_TAKE)) {
-            Err(error) if !matches!(error.kind(), ErrorKind::TimedOut) => Err(error),
-            _ => self.trim_to(self.get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)? as usize + keep),
+        for pool in [&self.large, &self.small] {
+            let spare = pool.spare()?;
+            if spare > keep {
+                match self.timeline.wait_for_all(Deadline::at_most(FREES_TAKE)) {
+                    Err(error) if !matches!(error.kind(), ErrorKind::TimedOut) => return Err(error),
+                    _ => pool.trim(keep)?,
+                }
+            }
+            keep = keep.saturating_sub(spare);
         }
+        Ok(())
     }
 
     /// Waits for the frees, and gives all the spare bytes back to the system.
@@ -163,29 +163,17 @@ impl DriverPool {
             .collect::<Points>()
             .wait_where_possible()?;
         self.forget_finished_frees();
-        self.trim_to(0)
-    }
-
-    /// The pool counts a free only once the host has synchronised with it, as each of our waits does at its end.
-    fn trim_to(&self, bytes: usize) -> Result<()> {
-        let current = self.timeline.context.enter()?;
-        // SAFETY: we own the pool.
-        unsafe { cuda!(current, cuMemPoolTrimTo(self.raw, bytes)) }
-    }
-
-    fn get(&self, attribute: u32) -> Result<u64> {
-        let (current, mut value) = (self.timeline.context.enter()?, 0_u64);
-        // SAFETY: we ask only for 64-bit attributes.
-        unsafe { cuda!(current, cuMemPoolGetAttribute(self.raw, attribute, (&raw mut value).cast())) }?;
-        Ok(value)
+        self.large.trim(0).and_then(|()| self.small.trim(0))
     }
 }
 
-impl Drop for DriverPool {
-    fn drop(&mut self) {
-        // SAFETY: we own the pool. The driver keeps it until any outstanding block is freed.
-        self.timeline.context.clean_up(|current| unsafe { cuda!(current, cuMemPoolDestroy(self.raw)) });
-    }
+/// # Safety
+/// The block is from a pool, its unfinished operations are all on this stream, and it is not used again.
+unsafe fn free_on(timeline: &Arc<Timeline>, block: &Block) -> Result<u64> {
+    // SAFETY: the caller's promise.
+    submit(timeline, &mut [], |current, stream| unsafe {
+        cuda!(current, cuMemFreeAsync(block.address, stream))
+    })
 }
 
 /// A stream that somebody is capturing takes none.

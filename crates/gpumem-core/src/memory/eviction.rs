@@ -141,17 +141,15 @@ impl Pool {
             self.state.lock().cache.put(block);
             outcome
         };
-        let uses = block.tracker.last_uses();
-        if let (Source::Pooled(pool), IfBusy::Skip(Some(follower)), false) =
-            (&*self.source, if_busy, uses.is_empty())
-        {
+        if let (Source::Pooled(pool), IfBusy::Skip(follower)) = (&*self.source, if_busy) {
             // SAFETY: the block is from this pool, and is dropped once it is freed.
-            match unsafe { pool.free_behind(&mut block, follower) } {
+            match unsafe { pool.free_in_order(&mut block, follower) } {
                 Ok(true) => return Ok(true),
                 Ok(false) => {}
                 failure => return put_back(block, failure),
             }
         }
+        let uses = block.tracker.last_uses();
         let waited = if matches!(if_busy, IfBusy::Wait) { uses.wait_where_possible() } else { Ok(()) };
         match waited
             .and_then(|()| uses.have_ended())

@@ -1,7 +1,7 @@
 //! All the memory of one device, and what to do when it runs short.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -15,6 +15,7 @@ use super::pool::{Charge, Policy, Pool};
 use super::registry::{BlockRegistry, LiveAllocation};
 use super::segments::Segments;
 use super::source::{self, Request, Source};
+use super::subscription::Subscription;
 use super::virtual_memory::VirtualMemory;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
@@ -47,7 +48,7 @@ pub(crate) struct Heap {
     unified: Arc<Pool>,
     /// Apart from `mapped`, so that a user's limit cannot stop a copy.
     staging: Arc<Pool>,
-    oversubscribe: AtomicBool,
+    subscription: Subscription,
     registry: BlockRegistry,
 }
 
@@ -76,7 +77,7 @@ impl Heap {
             unified: pool(managed, 256 * MIB, MIB),
             // Only a host view takes a block this large, so no copy ever frees one.
             staging: pool(pinned(), 512 * MIB, 16 * MIB + 1),
-            oversubscribe: false.into(),
+            subscription: Subscription::default(),
             registry: BlockRegistry::default(),
         }))
     }
@@ -265,15 +266,12 @@ impl Heap {
         Box::new(block)
     }
 
-    /// Managed memory takes nothing from the card until it is touched, and the driver does not say
-    /// how much of it has been. So all of it counts as still to come.
     fn check_subscription(&self, pool: &Pool) -> Result<()> {
-        if !matches!(*pool.source, Source::Managed) || self.oversubscribe.load(Ordering::Relaxed) {
-            return Ok(());
+        if matches!(*pool.source, Source::Managed) {
+            self.subscription.check(pool, &self.device)
+        } else {
+            Ok(())
         }
-        let usage = pool.usage()?;
-        let (total, free) = (usage.in_use.saturating_add(usage.cached), self.context.enter()?.free_memory()?);
-        if total > free { Err(ErrorKind::Oversubscribed { total, free }.into()) } else { Ok(()) }
     }
 
     /// Frees the caches, and all else that has been dropped, waiting for its last uses.
@@ -311,7 +309,7 @@ impl Heap {
     }
 
     pub(crate) fn allow_oversubscription(&self, allow: bool) {
-        self.oversubscribe.store(allow, Ordering::Relaxed);
+        self.subscription.is_unchecked.store(allow, Ordering::Relaxed);
     }
 
     fn driver_pool(&self) -> Option<&DriverPool> {

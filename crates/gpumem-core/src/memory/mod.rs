@@ -20,9 +20,11 @@ mod free_list;
 mod heap;
 mod migration;
 mod pool;
+mod raw_pool;
 mod registry;
 mod segments;
 mod source;
+mod subscription;
 #[allow(dead_code)]
 mod virtual_memory;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::accounts::{Accounts, MemoryUsage, Pending};
-use super::block::{Block, MAX_ALIGN, Tenure};
+use super::block::{Block, LARGE, MAX_ALIGN, Tenure};
 use super::cache::{Cache, size_class};
 use super::source::{Request, Source};
 use crate::context::Context;
@@ -14,8 +14,6 @@ use crate::retire::RetirementQueue;
 use crate::sync::Mutex;
 use crate::wait::Deadline;
 
-/// From this size on, a source that can split and merge blocks is left to do so.
-const LARGE: usize = 256 << 10;
 /// How many old blocks a miss asks the driver about before it settles for a new one.
 pub(super) const POLLS_PER_MISS: usize = 2;
 /// A large size has recurred if it was among this many of the last that missed.

@@ -33,7 +33,7 @@ fn on_card(card: CUdevice) -> CUmemLocation {
     CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: card }
 }
 
-fn attribute(context: &Context, attribute: u32) -> Result<i32> {
+pub(super) fn attribute(context: &Context, attribute: u32) -> Result<i32> {
     let mut value = 0;
     // SAFETY: the pointer is valid.
     unsafe { cuda!(context.api, cuDeviceGetAttribute(&mut value, attribute, context.device)) }.map(|()| value)

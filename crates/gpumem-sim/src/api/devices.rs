@@ -68,6 +68,7 @@ impl Call<'_> {
             // The oldest that every supported compiler can target.
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 7,
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => 5,
+            CU_DEVICE_ATTRIBUTE_INTEGRATED => profile.integrated.into(),
             CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT => profile.display_watchdog.into(),
             CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => profile.concurrent_managed_access.into(),
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => MAX_SHARED_BYTES as u32,

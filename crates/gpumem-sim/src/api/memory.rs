@@ -16,7 +16,9 @@ pub(super) const MOST_HOST_BYTES: usize = 8 << 30;
 impl Call<'_> {
     pub(super) fn cuMemGetInfo_v2(&mut self, free: Pointer<usize>, total: Pointer<usize>) -> Outcome {
         let (device, memory) = (self.current()?, self.machine.profile.memory);
-        free.set(memory - self.machine.devices[device].memory_in_use).and(total.set(memory))
+        let paged_in = self.machine.memory.paged_in(device);
+        let unused = (memory - self.machine.devices[device].memory_in_use).saturating_sub(paged_in);
+        free.set(if self.machine.profile.integrated { unused / 4 } else { unused }).and(total.set(memory))
     }
 
     /// Allocates `bytes`, of which `from_card` come out of the card's free memory.

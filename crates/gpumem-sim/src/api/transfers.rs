@@ -110,10 +110,11 @@ impl Call<'_> {
         &mut self,
         address: u64,
         bytes: usize,
-        _to: CUdevice,
+        to: CUdevice,
         stream: Handle,
     ) -> Outcome {
         self.check_migratable(address, bytes)?;
+        self.machine.memory.migrate(address, bytes, to >= 0);
         self.enqueue(stream, "a prefetch", Work::Nothing).map(drop)
     }
 

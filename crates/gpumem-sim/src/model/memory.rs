@@ -68,6 +68,8 @@ pub(crate) struct Memory {
     quarantined_bytes: usize,
     /// Of the live pinned and managed allocations.
     pub(crate) host_bytes: usize,
+    /// For each managed allocation that has been prefetched, by its start: its device, and its bytes that are there.
+    paged_in: BTreeMap<u64, (usize, usize)>,
     count: u64,
     device_bytes_spanned: u64,
 }
@@ -161,7 +163,20 @@ impl Memory {
         self.by_start.get_mut(&start).expect("it has just been inserted")
     }
 
+    /// Counts a prefetch. It does not know which pages move, only how many.
+    pub(crate) fn migrate(&mut self, address: u64, bytes: usize, is_to_device: bool) {
+        let Some(&mut Allocation { start, len, device, .. }) = self.containing(address) else { return };
+        let (_, there) = self.paged_in.entry(start).or_insert((device, 0));
+        *there = if is_to_device { len.min(*there + bytes) } else { there.saturating_sub(bytes) };
+    }
+
+    /// The managed bytes that are on a device.
+    pub(crate) fn paged_in(&self, device: usize) -> usize {
+        self.paged_in.values().filter(|(on, _)| *on == device).map(|(_, bytes)| bytes).sum()
+    }
+
     pub(crate) fn free(&mut self, start: u64) {
+        self.paged_in.remove(&start);
         let Some(allocation) = self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed) else {
             return;
         };

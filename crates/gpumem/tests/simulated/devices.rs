@@ -195,3 +195,24 @@ fn a_refused_close_changes_nothing() -> Result<()> {
     assert_eq!(gpu.memory_stats()?, before);
     Ok(())
 }
+
+#[test]
+fn queued_copies_through_the_host_share_one_stream_and_one_buffer() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default().devices(2))?;
+    let (far_gpu, code) = (rig.open(1)?, gpu.load(include_str!("../device/cuda/decide.ptx"))?);
+    let far = far_gpu.stream()?;
+    // SAFETY: it has this signature.
+    let triple = unsafe { code.kernel::<(live::Requests<u32, u32>,)>("triple") }?;
+    let (mut near, mut there) = (DeviceArray::<u8>::ones(a, 1 << 16)?, DeviceArray::zeros(&far, 1 << 16)?);
+    // Beside a service the two cards cannot be connected, and streams cannot be made.
+    let idle_limit = std::time::Duration::from_secs(60);
+    let service = Service::start(&triple, Shape::grid(1).block(1), idle_limit, |requests| (requests,))?;
+    let staging = || Ok::<_, Error>(gpu.memory_stats()?.staging.peak + far_gpu.memory_stats()?.staging.peak);
+    let (before, hold) = (staging()?, rig.simulator().hold(a)?);
+    near.fill(a, 3)?;
+    (0..200).try_for_each(|_| there.copy_from(&far, &near))?;
+    assert!(staging()? <= before + (1 << 16));
+    drop(hold);
+    assert!(there.host()?.iter().all(|&byte| byte == 3));
+    service.shutdown()
+}

@@ -107,6 +107,26 @@ fn untouched_unified_memory_counts_against_the_card() -> Result<()> {
 }
 
 #[test]
+fn unified_memory_that_is_on_the_card_counts_once() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::simulated(Profile::default().memory(10 * MIB))?;
+    let (empty, first) = (gpu.free_memory()?, UnifiedArray::<u8>::unfilled(a, 4 * MIB)?);
+    first.prefetch(a, .., Location::Device)?;
+    assert_eq!(gpu.free_memory()?, empty - 4 * MIB);
+    let _second = UnifiedArray::<u8>::unfilled(a, 4 * MIB)?;
+    fails!(UnifiedArray::<u8>::unfilled(a, 3 * MIB), ErrorKind::Oversubscribed { free, .. } if *free == empty);
+    Ok(())
+}
+
+#[test]
+fn the_page_cache_of_an_integrated_gpu_refuses_no_allocation() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::simulated(Profile::default().memory(10 * MIB).integrated(true))?;
+    assert!(gpu.free_memory()? < 3 * MIB);
+    let _both = (DeviceArray::<u8>::zeros(a, 4 * MIB)?, UnifiedArray::<u8>::zeros(a, 4 * MIB)?);
+    fails!(UnifiedArray::<u8>::unfilled(a, 7 * MIB), ErrorKind::Oversubscribed { .. });
+    Ok(())
+}
+
+#[test]
 fn a_copy_behind_a_held_stream_holds_up_those_that_share_its_queue() -> Result<()> {
     let rig @ Rig { a, b, .. } = &Rig::simulated(Profile::default().shared_copy_queues(1))?;
     let source = MappedArray::from_slice(a, &[1_u8])?;
