@@ -211,6 +211,12 @@ pub enum ErrorKind {
     )]
     #[non_exhaustive]
     HeaderTooNew { found: usize, newest: usize },
+
+    /// A file, a reader or a writer failed or ended early. The first `done` of the transfer's `len` bytes are
+    /// complete. `cause` is also the error's `source`, and its kind is `UnexpectedEof` if the input was too short.
+    #[error("only {done} of {len} bytes were transferred: {cause}")]
+    #[non_exhaustive]
+    Io { done: usize, len: usize, cause: Arc<std::io::Error> },
 }
 
 impl ErrorKind {

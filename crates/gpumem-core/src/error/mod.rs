@@ -86,6 +86,7 @@ impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         match self.kind() {
             ErrorKind::Other { cause } => Some(&**cause),
+            ErrorKind::Io { cause, .. } => Some(&**cause),
             _ => None,
         }
     }

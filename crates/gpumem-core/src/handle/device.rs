@@ -20,6 +20,8 @@ use crate::wait::{Alarm, Deadline};
 
 /// The size of the pinned buffer for small peeks.
 const PEEK_BYTES: usize = 4096;
+/// Made with the device, since a copy may not make one and a program that only adopts streams has none spare.
+const SIDE_STREAMS: usize = 6;
 
 /// A shared handle to one context, with its memory and its built-in kernels.
 #[derive(Clone)]
@@ -237,9 +239,9 @@ impl Parts {
         let has_conditions = context.api.require(EntryPoint::cuGraphConditionalHandleCreate);
         Ok(Self {
             builtins: load(gpumem_kernels::BUILTIN_PTX)?,
-            side_streams: SideStreams::new(&streams)?,
+            side_streams: SideStreams::new(&streams, SIDE_STREAMS)?,
             small_peeks: Mutex::new((streams.open_one()?, heap.staging(PEEK_BYTES)?)),
-            peek_streams: SideStreams::new(&streams)?,
+            peek_streams: SideStreams::new(&streams, 1)?,
             conditions: has_conditions.and_then(|()| load(gpumem_kernels::CONDITIONS_PTX)),
             runtime: Runtime::new(&loader)?,
             resident: resident.clone(),

@@ -25,7 +25,7 @@ pub use driver::Driver;
 pub use module::{Function, Module};
 pub(crate) use open_stream::OpenStream;
 pub use open_stream::Owner;
-pub(crate) use side_streams::{Lease, MayBlock};
+pub(crate) use side_streams::{Direction, Lease, Traffic};
 pub use slot::{SLOT_WORDS, Slot, SlotLease};
 pub use spawned::{Launch, Residency};
 pub use stream::{Stream, Timestamp};

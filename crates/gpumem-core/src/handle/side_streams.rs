@@ -1,22 +1,28 @@
 //! The device's own streams for copies to and from the host, so that those wait for no unrelated work.
+//!
+//! `cuStreamCreate` can wait for every kernel, so a copy never calls it. It takes one of the streams that were made
+//! with the device, or else a spare one, or else it shares.
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gpumem_sys::CU_EVENT_DISABLE_TIMING;
 
 use super::open_stream::{OpenStream, Streams};
-use crate::error::{ErrorKind, Result};
-use crate::order::Timeline;
+use crate::error::Result;
+use crate::order::{Event, Timeline};
 use crate::sync::Mutex;
 use crate::wait::Deadline;
 
 /// With this many busy with write-backs, the bus is the limit, and another stream would gain nothing.
 const MOST_BUSY: usize = 4;
 
-/// Whether a caller may wait for every kernel, as making a stream can. A `Drop` and a future may not.
+/// Which way a copy crosses the bus. The two ways do not slow each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum MayBlock {
-    No,
-    Yes,
+pub(crate) enum Direction {
+    Up,
+    Down,
 }
 
 #[derive(Debug)]
@@ -25,7 +31,14 @@ pub(crate) struct SideStreams {
     free: Mutex<Vec<OpenStream>>,
     /// Also shared by all who can get no other, so that a copy never fails for want of a stream.
     first: OpenStream,
+    /// For each direction, how many copies are under way.
+    traffic: [AtomicUsize; 2],
+    /// Events that no copy is using.
+    events: Mutex<Vec<Event>>,
 }
+
+/// Counts a copy as under way, until it is dropped.
+pub(crate) struct Traffic<'a>(&'a AtomicUsize);
 
 /// A side stream that has only short copies, and usually only its holder's.
 pub(crate) struct Lease<'a> {
@@ -35,17 +48,19 @@ pub(crate) struct Lease<'a> {
 }
 
 impl SideStreams {
-    pub(super) fn new(streams: &Arc<Streams>) -> Result<Self> {
-        let first = streams.open_one()?;
-        Ok(Self { streams: streams.clone(), free: Mutex::new(vec![first.clone()]), first })
+    /// Makes `count` streams, which is at least one.
+    pub(super) fn new(streams: &Arc<Streams>, count: usize) -> Result<Self> {
+        let free = (0..count).map(|_| streams.open_one()).collect::<Result<Vec<_>>>()?;
+        let (first, traffic, events) = (free[0].clone(), Default::default(), Mutex::default());
+        Ok(Self { streams: streams.clone(), free: Mutex::new(free), first, traffic, events })
     }
 
     /// A stream that is idle, or at worst is finishing a copy. Nothing on it waits for a kernel.
-    pub(crate) fn lease(&self, may_block: MayBlock) -> Result<Lease<'_>> {
+    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         let mut busy = Vec::new();
         loop {
             let free = self.free.lock().pop();
-            let Some(stream) = free.map_or_else(|| self.another(may_block), |stream| Ok(Some(stream)))?
+            let Some(stream) = free.map_or_else(|| self.streams.open_spare(), |stream| Ok(Some(stream)))?
             else {
                 return Ok(busy.pop().unwrap_or_else(|| Lease { home: None, stream: self.first.clone() }));
             };
@@ -57,14 +72,33 @@ impl SideStreams {
         }
     }
 
-    fn another(&self, may_block: MayBlock) -> Result<Option<OpenStream>> {
-        if may_block == MayBlock::No {
-            return self.streams.open_spare();
-        }
-        match self.streams.open_one() {
-            Err(error) if matches!(error.kind(), ErrorKind::NoSpareStream { .. }) => Ok(None),
-            stream => stream.map(Some),
-        }
+    /// Tells long copies in that direction to make room on the bus.
+    pub(crate) fn announce(&self, direction: Direction) -> Traffic<'_> {
+        let count = &self.traffic[direction as usize];
+        count.fetch_add(1, Relaxed);
+        Traffic(count)
+    }
+
+    pub(crate) fn take_event(&self) -> Result<Event> {
+        let spare = self.events.lock().pop();
+        spare.map_or_else(|| Event::new(&self.first.timeline.context, CU_EVENT_DISABLE_TIMING), Ok)
+    }
+
+    pub(crate) fn put_events(&self, events: impl IntoIterator<Item = Event>) {
+        self.events.lock().extend(events);
+    }
+}
+
+impl Traffic<'_> {
+    /// Whether no other copy goes in its direction.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.0.load(Relaxed) == 1
+    }
+}
+
+impl Drop for Traffic<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 

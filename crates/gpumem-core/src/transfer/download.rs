@@ -4,17 +4,23 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::host_view::{HostBytes, copy_aside};
-use super::side::{Untracked, copy_now};
-use super::workers::{self, Plan};
+use super::job::{self, Destination};
+#[cfg(target_os = "linux")]
+use super::plan::HUGE_PAGE;
+use super::plan::{MOST_HELPERS, Plan};
+use super::side::copy_now;
+use super::staged::Locked;
 use crate::context::cuda;
 use crate::error::{Result, check_lengths};
-use crate::handle::{Buffer, MayBlock};
-use crate::memory::{Allocation, Region};
+use crate::handle::{Buffer, Direction};
+use crate::memory::Region;
 use crate::order::{Holder, Mode};
 use crate::wait::Deadline;
 
-/// Between these sizes the driver's own path beats ours: one thread is too few, and more cost too much.
-const DIRECT: std::ops::RangeInclusive<usize> = (512 << 10) + 1..=4 << 20;
+/// Up to here a copy goes whole through one pinned buffer.
+const ONE_BUFFER: usize = 512 << 10;
+/// Up to here the driver's own path beats ours on a host with only one or two cores.
+const DIRECT_WITH_FEW_CORES: usize = 4 << 20;
 
 impl Buffer {
     /// Waits for the range's writers and copies it out.
@@ -28,31 +34,37 @@ impl Buffer {
         let (device, from) = (&*self.device.0, self.region().part(range));
         check_lengths(from.len(), to.len())?;
         if from.host().is_some() {
-            return workers::copy(HostBytes::for_copy(from, Mode::Read, Deadline::Forever)?.get(), to);
+            return job::copy(HostBytes::for_copy(from, Mode::Read, Deadline::Forever)?.get(), to);
         }
-        let _lock = from.lock(Mode::Read, Holder::Copy, Deadline::Forever)?;
-        if DIRECT.contains(&to.len()) {
+        let lock = from.lock(Mode::Read, Holder::Copy, Deadline::Forever)?;
+        if to.is_empty() {
+            return Ok(());
+        }
+        if to.len() <= ONE_BUFFER {
+            let (buffer, _traffic) =
+                (device.heap.staging(to.len())?, device.side_streams.announce(Direction::Down));
+            let pinned = HostBytes::for_copy(buffer.region(), Mode::Write, Deadline::Forever)?;
+            // SAFETY: the lengths agree, and we hold the locks of both sides.
+            copy_now(&*device.side_streams.lease()?, |current, stream| unsafe {
+                cuda!(current, cuMemcpyAsync(buffer.region().address(), from.address(), to.len(), stream))
+            })?;
+            job::copy_here(pinned.get(), to);
+            return Ok(());
+        }
+        if to.len() <= DIRECT_WITH_FEW_CORES && *MOST_HELPERS < 2 {
+            let _traffic = device.side_streams.announce(Direction::Down);
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return copy_now(&*device.side_streams.lease(MayBlock::Yes)?, |current, stream| unsafe {
+            return copy_now(&*device.side_streams.lease()?, |current, stream| unsafe {
                 cuda!(current, cuMemcpyAsync(to.as_mut_ptr() as u64, from.address(), to.len(), stream))
             });
         }
-        let plan = Plan::for_bytes(to.len());
-        let buffer_len = plan.chunk.min(to.len());
-        // Each thread empties one pinned chunk while the bus fills its other.
-        plan.run(plan.cut(to), |pieces| {
-            Untracked::drained_after(device, |side| {
-                let (mut arriving, mut spare) = (None, None);
-                for (offset, piece) in pieces {
-                    let buffer = spare.take().map_or_else(|| device.heap.staging(buffer_len), Ok)?;
-                    let (from, to) = (from.address() + offset as u64, buffer.region());
-                    // SAFETY: the piece fits the buffer, and lies within the range that we have locked.
-                    unsafe { side.copy(from, to.address(), piece.len(), to.access(Mode::Write)) }?;
-                    spare = arriving.replace((buffer, piece)).map(unload).transpose()?;
-                }
-                arriving.map(unload).transpose().map(drop)
-            })
-        })
+        let (plan, to) = (Plan::for_destination(to), Destination::new(to));
+        let empty = |start: usize, piece: &[u8]| {
+            // SAFETY: each piece is handed over once.
+            job::copy_here(piece, unsafe { to.piece(start..start + piece.len()) });
+            Ok(())
+        };
+        Locked::new(device, from, lock).download(plan, empty, &mut |_| Ok(()))
     }
 
     /// Waits for the range's writers, and copies it into mapped memory with one call of the driver.
@@ -67,21 +79,12 @@ impl Buffer {
     /// than the copy there, so this asks for huge pages.
     pub fn download_fresh(&self, range: Range<usize>, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         #[cfg(target_os = "linux")]
-        if to.len() >= 2 * workers::HUGE_PAGE {
-            let skipped = to.as_ptr().align_offset(workers::HUGE_PAGE);
-            let whole_pages = (to.len() - skipped) / workers::HUGE_PAGE * workers::HUGE_PAGE;
+        if to.len() >= 2 * HUGE_PAGE {
+            let skipped = to.as_ptr().align_offset(HUGE_PAGE);
+            let whole_pages = (to.len() - skipped) / HUGE_PAGE * HUGE_PAGE;
             // SAFETY: the range is ours, and this advice changes no contents. It is only a hint.
             unsafe { libc::madvise(to[skipped..].as_mut_ptr().cast(), whole_pages, libc::MADV_HUGEPAGE) };
         }
         self.download_into(range, to)
     }
-}
-
-/// Waits for a buffer, copies it to its piece, and frees it for the next.
-fn unload((buffer, piece): (Allocation, &mut [MaybeUninit<u8>])) -> Result<Allocation> {
-    workers::copy_here(
-        &HostBytes::for_copy(buffer.region(), Mode::Read, Deadline::Forever)?.get()[..piece.len()],
-        piece,
-    );
-    Ok(buffer)
 }

@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use super::{copy, workers};
+use super::{copy, job};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, MayBlock, Parts};
+use crate::handle::{Buffer, Parts};
 use crate::memory::{Allocation, Region};
 use crate::order::{Holder, HostLock, Mode, Point};
 use crate::wait::Deadline;
@@ -76,7 +76,7 @@ pub(super) fn copy_aside(device: &Parts, from: Region, to: Region, lock: &HostLo
         return Ok(None);
     }
     device.context.check_usable()?;
-    let side = device.side_streams.lease(MayBlock::No)?;
+    let side = device.side_streams.lease()?;
     Ok(Some(Point { timeline: side.clone(), number: copy::enqueue(&side, from, to, Some(lock))? }))
 }
 
@@ -129,7 +129,7 @@ impl<'a> HostBytes<'a> {
     /// Copies `from` over it, with as many threads as pay.
     pub(super) fn overwrite(&mut self, from: &[u8]) -> Result<()> {
         // SAFETY: the copy writes only initialised bytes.
-        workers::copy(from, unsafe { &mut *(&raw mut *self.get_mut() as *mut [MaybeUninit<u8>]) })
+        job::copy(from, unsafe { &mut *(&raw mut *self.get_mut() as *mut [MaybeUninit<u8>]) })
     }
 
     /// Ends the view, and waits until its changes are in the array.

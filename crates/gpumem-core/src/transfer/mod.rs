@@ -7,14 +7,23 @@
 //!    waiting, because a copy that is queued behind a kernel holds up other streams' copies in the card's queues.
 //! 2. Copy on one of the device's side streams, so that no unrelated work is in the way.
 //! 3. Wait for that stream, and unlock.
+//!
+//! The driver makes a small copy by itself. A larger one, and any with a file, a reader or a writer (`io.rs`), is cut
+//! up (`plan.rs`) and passes through pinned buffers (`staged.rs`). The host's part of it is a job (`job.rs`) that the
+//! caller shares with a few threads (`helpers.rs`).
 
 mod copy;
 mod download;
 mod fill;
+mod helpers;
 mod host_view;
+mod io;
+mod job;
 mod peek;
+mod plan;
 mod side;
+mod staged;
+mod uncached;
 mod upload;
-mod workers;
 
 pub use host_view::HostBytes;

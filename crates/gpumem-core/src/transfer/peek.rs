@@ -7,7 +7,7 @@ use super::host_view::HostBytes;
 use super::side::copy_now;
 use crate::context::cuda;
 use crate::error::{Result, check_lengths};
-use crate::handle::{Buffer, MayBlock};
+use crate::handle::Buffer;
 use crate::memory::MemoryKind;
 use crate::order::Mode;
 use crate::wait::Deadline;
@@ -59,7 +59,7 @@ impl Buffer {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        copy_now(&*self.device.0.peek_streams.lease(MayBlock::Yes)?, |current, stream| unsafe {
+        copy_now(&*self.device.0.peek_streams.lease()?, |current, stream| unsafe {
             current.expect_races_on(stream);
             cuda!(current, cuMemcpyAsync(to, from, bytes, stream))
         })

@@ -1,17 +1,24 @@
 //! Copies from a Rust slice. Every path has finished with the slice when it returns.
 
 use super::host_view::HostBytes;
-use super::side::{Untracked, copy_now};
-use super::workers::Plan;
+use super::plan::{MOST_HELPERS, Plan};
+use super::side::copy_now;
+use super::staged::Locked;
+use super::uncached;
 use crate::context::cuda;
 use crate::error::{ErrorKind, Result, check_lengths};
-use crate::handle::{Buffer, MayBlock, Stream};
+use crate::handle::{Buffer, Direction, Stream};
 use crate::memory::{MemoryKind, Region};
 use crate::order::{Holder, Mode, Point};
 use crate::wait::Deadline;
 
 /// Up to here the driver's own path beats ours.
-const DIRECT: usize = 8 << 20;
+const DIRECT: usize = (1 << 20) - 1;
+/// Up to here the driver's own path beats ours on a host with only one or two cores.
+const DIRECT_WITH_FEW_CORES: usize = 8 << 20;
+/// Up to here the card would read most pieces while they were still in a core's cache. A longer copy gets far enough
+/// ahead of the bus that ordinary stores are the quicker ones.
+const UNCACHED: usize = 32 << 20;
 /// Up to here a copy to a busy array is staged whole, so that the host need not wait.
 const QUEUED_IF_BUSY: usize = 8 << 20;
 /// A stream holds at most about twice this in staged uploads.
@@ -66,29 +73,23 @@ impl Stream {
         if to.host().is_some() {
             return HostBytes::for_copy(to, Mode::Write, deadline)?.overwrite(from);
         }
-        let (device, _lock) = (&*self.device().0, to.lock(Mode::Write, Holder::Copy, deadline)?);
-        if from.len() <= DIRECT {
+        let (device, lock) = (&*self.device().0, to.lock(Mode::Write, Holder::Copy, deadline)?);
+        if from.len() <= DIRECT || from.len() <= DIRECT_WITH_FEW_CORES && *MOST_HELPERS < 2 {
+            let _traffic = device.side_streams.announce(Direction::Up);
             // SAFETY: the lengths agree, and we hold the slice and the lock.
-            return copy_now(&*device.side_streams.lease(MayBlock::Yes)?, |current, stream| unsafe {
+            return copy_now(&*device.side_streams.lease()?, |current, stream| unsafe {
                 cuda!(current, cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr().cast(), from.len(), stream))
             });
         }
-        // Each thread fills one pinned chunk while the bus empties its other.
-        let plan = Plan::for_bytes(from.len());
-        plan.run(from.chunks(plan.chunk).enumerate(), |chunks| {
-            let buffers = [device.heap.staging(plan.chunk)?, device.heap.staging(plan.chunk)?];
-            Untracked::drained_after(device, |side| {
-                for (buffer, (index, chunk)) in
-                    buffers.iter().map(|buffer| buffer.region()).cycle().zip(chunks)
-                {
-                    HostBytes::for_copy(buffer, Mode::Write, Deadline::Forever)?.get_mut()[..chunk.len()]
-                        .copy_from_slice(chunk);
-                    let to = to.address() + (index * plan.chunk) as u64;
-                    // SAFETY: the chunk fits the buffer, and lies within the range that we have locked.
-                    unsafe { side.copy(buffer.address(), to, chunk.len(), buffer.access(Mode::Read)) }?;
-                }
-                Ok(())
-            })
-        })
+        let copy = if from.len() <= UNCACHED {
+            uncached::copy
+        } else {
+            |from: &[u8], to: &mut [u8]| to.copy_from_slice(from)
+        };
+        let fill = |start: usize, piece: &mut [u8]| {
+            copy(&from[start..][..piece.len()], piece);
+            Ok(())
+        };
+        Locked::new(device, to, lock).upload(Plan::for_upload(from.len()), fill, &mut |_| Ok(()))
     }
 }
