@@ -16,6 +16,7 @@
 //! | queue and time work | [`Stream`] |
 //! | choose a memory, and make an array | [`Array`] |
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
+//! | load or save an array | [`Slice::read_from_file`], [`Slice::write_to_file`] |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
 //! | get a tiny result in microseconds | [`reply()`], [`Slice::fetch`], [`Service`] |

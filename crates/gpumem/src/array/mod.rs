@@ -3,6 +3,7 @@
 mod arange;
 mod element;
 mod host;
+mod io;
 mod iter;
 pub mod kind;
 mod owned;

@@ -16,6 +16,7 @@ mod pipeline;
 mod profiles;
 mod soundness;
 mod spare_streams;
+mod staged_copies;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the device tests use the rest")]
 #[path = "../device/support/mod.rs"]
 mod support;

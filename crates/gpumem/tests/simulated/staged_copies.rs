@@ -1,0 +1,62 @@
+//! The driver calls of copies that pass through pinned buffers.
+
+use std::io::{self, Read};
+
+use gpumem::sim::Profile;
+
+use crate::support::*;
+
+/// Nests `depth` transfers, each inside the reader of the one before, so that each holds a side stream.
+struct Nested<'a> {
+    stream: &'a Stream,
+    depth: usize,
+}
+
+impl Read for Nested<'_> {
+    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
+        let mut array = DeviceArray::<u8>::unfilled(self.stream, to.len()).unwrap();
+        match self.depth.checked_sub(1) {
+            Some(depth) => array.read_from(Self { depth, ..*self }).unwrap(),
+            None => array.copy_from_slice(self.stream, &vec![7; to.len()]).unwrap(),
+        }
+        array.host_mut().unwrap()[0] += 1;
+        array.copy_to_slice(to).unwrap();
+        Ok(to.len())
+    }
+}
+
+#[test]
+fn copies_share_streams_when_none_is_spare() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    gpu.set_spare_streams(0)?;
+    let mut taken = Vec::new();
+    while !rig.simulator().calls_during(|| taken.push(gpu.stream())).1.contains(&"cuStreamCreate") {}
+    let mut bytes = [0; 2];
+    let (_, calls) = rig.simulator().calls_during(|| Nested { stream: a, depth: 8 }.read(&mut bytes));
+    assert!(bytes == [16, 7] && !calls.contains(&"cuStreamCreate"), "{bytes:?}");
+    Ok(())
+}
+
+#[test]
+fn any_one_call_may_fail_without_wrong_data_or_a_race() -> Result<()> {
+    let (rig, mut errors) = (&Rig::simulated(Profile::default())?, 0);
+    rig.allow_leaks();
+    let (mut array, mut back) = (DeviceArray::<u8>::zeros(&rig.a, 9 * MIB)?, vec![0; 9 * MIB]);
+    let data = [random::<u8>(9 * MIB), random(9 * MIB)];
+    for (n, data) in (0..150).zip(data.iter().cycle()) {
+        rig.simulator().fail_call(n);
+        let outcome = if n % 4 < 2 {
+            array.copy_from_slice(&rig.a, data).and_then(|()| array.write_to(&mut back[..]))
+        } else {
+            array.read_from(&data[..]).and_then(|()| array.copy_to_slice(&mut back))
+        };
+        if outcome.is_ok() {
+            assert!(back == *data, "{n}");
+        } else {
+            fails!(outcome, ErrorKind::Driver { .. });
+            errors += 1;
+        }
+    }
+    assert!(errors > 30);
+    Ok(())
+}
