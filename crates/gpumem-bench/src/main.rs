@@ -4,6 +4,7 @@ mod alloc;
 mod chain;
 mod collect;
 mod copy;
+mod file;
 mod graph;
 mod launch;
 mod live;
@@ -34,6 +35,10 @@ const JOBS: &[(&str, Job)] = &[
     ("alloc_mapped", alloc::mapped),
     ("host_view", alloc::host_view),
     ("upload", copy::upload),
+    ("upload_4m", copy::upload_4m),
+    ("upload_beside_large", |rig| copy::beside_large(rig, copy::Direction::Up)),
+    ("file_upload", file::upload),
+    ("download_beside_large", |rig| copy::beside_large(rig, copy::Direction::Down)),
     ("download", copy::download),
     ("download_fresh", copy::download_fresh),
     ("copy_mapped", copy::mapped),
@@ -53,6 +58,7 @@ const JOBS: &[(&str, Job)] = &[
     ("heap_export", collect::export),
     ("launch_threads", threads::rows),
     ("sizes", copy::sizes),
+    ("sizes_paused", copy::sizes_paused),
     ("scaling", scaling::rows),
 ];
 
