@@ -15,7 +15,7 @@ use crate::order::Tracker;
 pub const MAX_ALIGN: usize = 256;
 
 /// From this size on, a source that can split and merge blocks is left to do so.
-pub(super) const LARGE: usize = 256 << 10;
+pub(super) const LARGE: usize = 1 << 20;
 
 /// The three memories.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

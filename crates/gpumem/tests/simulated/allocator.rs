@@ -144,7 +144,7 @@ fn run_model<K: Kind>(profile: Profile, seed: u64, fails: bool) -> Result<()> {
             }
             _ => {
                 let len =
-                    if rng.bool() { 300_000 * rng.usize(1..4) } else { (22.0 * rng.f64()).exp2() as usize };
+                    if rng.bool() { 600_000 * rng.usize(1..4) } else { (22.0 * rng.f64()).exp2() as usize };
                 let fails_now = fails && rng.usize(..3) == 0;
                 let (before, doomed) = (rig.simulator().call_count(), rng.u64(..20));
                 if fails_now {
