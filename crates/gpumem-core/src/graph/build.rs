@@ -7,9 +7,10 @@ use gpumem_sys::*;
 
 use super::edges::Edges;
 use super::step::{ConditionId, Launch, Reach, Resource, Step};
-use crate::context::{Context, Current, cuda};
+use crate::code::{Arguments, Fixed, KernelNode, Shape};
+use crate::context::{Current, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, Module};
+use crate::handle::{Argument, Buffer, Module, Parts};
 use crate::order::Claim;
 use crate::resident::Occupancy;
 
@@ -17,13 +18,14 @@ use crate::resident::Occupancy;
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub(super) buffers: BTreeMap<Resource, Arc<Buffer>>,
-    pub(super) modules: Vec<Module>,
+    /// By the address of their code.
+    pub(super) modules: BTreeMap<usize, Module>,
     /// The largest kernel that has each live array. Only those with different ones can wait side by side.
     pub(super) resident_grids: BTreeMap<usize, Occupancy>,
 }
 
 pub(super) struct Builder<'a> {
-    context: &'a Context,
+    device: &'a Parts,
     current: &'a Current<'a>,
     contents: &'a mut Contents,
     /// The conditions of the graph that is being filled, and of those around it.
@@ -31,8 +33,8 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(context: &'a Context, current: &'a Current, contents: &'a mut Contents) -> Self {
-        Self { context, current, contents, handles: BTreeMap::new() }
+    pub(super) fn new(device: &'a Parts, current: &'a Current, contents: &'a mut Contents) -> Self {
+        Self { device, current, contents, handles: BTreeMap::new() }
     }
 
     /// Adds the steps to a graph, and gives what they use together.
@@ -48,7 +50,7 @@ impl<'a> Builder<'a> {
                 unsafe {
                     cuda!(
                         self.current,
-                        cuGraphConditionalHandleCreate(&mut handle, graph, self.context.raw, 0, 0)
+                        cuGraphConditionalHandleCreate(&mut handle, graph, self.device.context.raw, 0, 0)
                     )
                 }?;
                 self.handles.insert(*condition, handle);
@@ -56,8 +58,13 @@ impl<'a> Builder<'a> {
         }
         let (mut edges, mut nodes) = (Edges::new(), Vec::new());
         for step in steps {
-            let after: Vec<_> =
-                edges.add(&claims_of(&step)).into_iter().map(|earlier| nodes[earlier]).collect();
+            let after = edges.add(&claims_of(&step));
+            for join in edges.take_joins() {
+                let after: Vec<_> = join.into_iter().map(|earlier| nodes[earlier]).collect();
+                // SAFETY: the caller vouches for the graph, and those are its nodes.
+                nodes.push(unsafe { self.add_launch(graph, &after, self.join()?) }?);
+            }
+            let after: Vec<_> = after.into_iter().map(|earlier| nodes[earlier]).collect();
             // SAFETY: the caller vouches for the graph, and those are its nodes.
             nodes.push(unsafe {
                 match step {
@@ -81,7 +88,7 @@ impl<'a> Builder<'a> {
     ) -> Result<CUgraphNode> {
         let Launch { node: mut kernel, reaches, module, grid } = launch;
         // A body may have been recorded for another device.
-        self.context.check_same(&kernel.context)?;
+        self.device.context.check_same(&kernel.context)?;
         if let Some(&Reach::Live(array)) = reaches.iter().find(|reach| matches!(reach, Reach::Live(_))) {
             let largest = self.contents.resident_grids.entry(array).or_default();
             *largest = if grid.load() > largest.load() { grid } else { *largest };
@@ -95,10 +102,7 @@ impl<'a> Builder<'a> {
                 Reach::Nothing | Reach::Live(_) => {}
             }
         }
-        let modules = &mut self.contents.modules;
-        let is_new = |new: &Module| !modules.iter().any(|old| Arc::ptr_eq(old.loaded(), new.loaded()));
-        let module = module.filter(is_new);
-        modules.extend(module);
+        self.contents.modules.extend(module.map(|module| (Arc::as_ptr(module.loaded()).addr(), module)));
         let mut node = CUgraphNode::default();
         // SAFETY: the caller's promise. We hold the module, and the driver copies the parameters.
         kernel.describe(|kernel| unsafe {
@@ -124,7 +128,7 @@ impl<'a> Builder<'a> {
             type_: if repeats { CU_GRAPH_COND_TYPE_WHILE } else { CU_GRAPH_COND_TYPE_IF },
             size: 1,
             phGraph_out: std::ptr::null_mut(),
-            ctx: self.context.raw,
+            ctx: self.device.context.raw,
         };
         let mut parameters =
             CUgraphNodeParams { type_: CU_GRAPH_NODE_TYPE_CONDITIONAL, conditional, ..Default::default() };
@@ -139,6 +143,18 @@ impl<'a> Builder<'a> {
         }
         self.handles.remove(&condition);
         Ok(node)
+    }
+
+    /// A kernel that does nothing: one thread of the built-in `copy`, with no bytes.
+    fn join(&self) -> Result<Launch> {
+        let Parts { context, builtins, .. } = self.device;
+        let (kernel, shape) = (&builtins.kernels[builtins.position_of("copy")?], Shape::grid(1).block(1));
+        let zero = || Argument::value(&0_u64);
+        let node = Arguments::with(&[zero(), zero(), zero(), Argument::value(&1_u32)], |arguments| {
+            KernelNode::new(context, kernel, (&shape, &Fixed::default()), arguments)
+        })?;
+        let node = node.expect("the grid is not empty");
+        Ok(Launch { node, reaches: Vec::new(), module: None, grid: Occupancy::default() })
     }
 
     fn handle(&self, condition: ConditionId) -> Result<CUgraphConditionalHandle> {

@@ -1,19 +1,37 @@
 //! Which earlier steps each step must follow, by the ranges over which they conflict.
 //!
 //! A step costs the logarithm of the number of parts, plus the parts that it overlaps.
+//!
+//! When each of many steps must follow each of many others, as between two layers of tiles, the edges would number
+//! the product of the two. A *join* is a node that does nothing and follows the first group, so that each of the
+//! second needs one edge. It orders nothing that would not have been ordered without it. There are two cases:
+//!
+//! - Many steps have read one part, which is now cut up by writes. The pieces remember a join of the readers.
+//! - Many steps read one range that has many parts. From the second on, they follow a join of the parts' writers,
+//!   and are remembered once for the range and not in each part: see [`WideRead`].
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::order::{Claim, Mode};
 
-/// The steps of one graph or one body, numbered from 0 as they are added.
+/// Up to this many edges are cheaper than a join, which takes the card about a microsecond.
+const FEW: usize = 32;
+/// How many wide reads of one resource are remembered. Forgetting one only costs edges.
+const MOST_WIDE_READS: usize = 16;
+
+/// The nodes of one graph or one body, steps and joins alike, numbered from 0 as they are added.
 #[derive(Debug)]
 pub(super) struct Edges<R> {
     /// Disjoint, by resource and start.
     parts: BTreeMap<(R, usize), Part>,
-    /// For each step, the first of the unbroken run before it that it is known to follow.
+    /// Oldest first.
+    wide_reads: BTreeMap<R, Vec<WideRead>>,
+    /// For each node, the first of the unbroken run before it that it is known to follow.
     follows_all_from: Vec<usize>,
+    /// The dependencies of the joins that the caller has not taken yet.
+    joins: Vec<Vec<usize>>,
+    few: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -24,69 +42,174 @@ struct Part {
     readers: Vec<usize>,
 }
 
+/// A range of many parts that a step has read, and that nothing has written since.
+#[derive(Debug)]
+struct WideRead {
+    range: Range<usize>,
+    /// What a reader must follow.
+    writers: Vec<usize>,
+    /// Those after the first. The parts learn of them before any of the range is written.
+    readers: Vec<usize>,
+}
+
 impl<R: Copy + Ord> Edges<R> {
     pub(super) fn new() -> Self {
-        Self { parts: BTreeMap::new(), follows_all_from: Vec::new() }
+        let (parts, wide_reads, follows_all_from, joins) = Default::default();
+        Self { parts, wide_reads, follows_all_from, joins, few: FEW }
     }
 
     /// Adds a step, and gives its dependencies. If each step conflicts with the one before, that
     /// is its only one: the driver runs a plain chain fastest.
     pub(super) fn add(&mut self, claims: &[(R, Claim)]) -> Vec<usize> {
-        let (step, mut earlier) = (self.follows_all_from.len(), Vec::new());
-        for (resource, claim) in claims.iter().filter(|(_, claim)| !claim.range.is_empty()) {
-            self.enter(step, *resource, claim, &mut earlier);
+        let (writes, reads) = (united(claims, Mode::Write), united(claims, Mode::Read));
+        // Every join is made here, before the step takes its number.
+        for (resource, range) in &writes {
+            self.end_wide_reads(*resource, |wide| overlap(&wide.range, range));
         }
-        earlier.sort_unstable_by(|a, b| b.cmp(a));
-        earlier.dedup();
-        let mut from = step;
-        earlier.retain(|&other| {
-            let is_needed = other < from;
-            if other + 1 == from {
-                from = self.follows_all_from[other];
+        for (resource, range) in writes.iter().chain(&reads) {
+            self.split_at(*resource, range.start);
+            self.split_at(*resource, range.end);
+        }
+        let (mut earlier, mut wide) = (Vec::new(), Vec::new());
+        for (resource, range) in &reads {
+            let first_write = writes.partition_point(|(own, it)| (*own, it.end) <= (*resource, range.start));
+            let is_written =
+                writes.get(first_write).is_some_and(|(own, it)| own == resource && overlap(it, range));
+            wide.push(self.find_writers(*resource, range, is_written, &mut earlier));
+        }
+        let step = self.follows_all_from.len();
+        for ((resource, range), is_wide) in reads.iter().zip(wide) {
+            match self.wide_read(*resource, range).filter(|_| is_wide) {
+                Some(wide) => wide.readers.push(step),
+                None => self.add_reader(step, *resource, range),
             }
-            is_needed
-        });
-        self.follows_all_from.push(from);
+        }
+        for (resource, range) in &writes {
+            // A part that this step's own read has just made may cross the range. With one reader it needs no join.
+            self.split_at(*resource, range.start);
+            self.split_at(*resource, range.end);
+            self.add_writer(step, *resource, range, &mut earlier);
+        }
+        earlier.retain(|&other| other != step);
+        self.reduce(&mut earlier);
+        self.number(&earlier);
         earlier
     }
 
-    fn enter(&mut self, step: usize, resource: R, claim: &Claim, earlier: &mut Vec<usize>) {
-        let Range { start, end } = claim.range;
-        self.split_at(resource, start);
-        self.split_at(resource, end);
-        let mut at = start;
+    /// The dependencies of each join that the last step needed. Their numbers come just before that step's.
+    pub(super) fn take_joins(&mut self) -> Vec<Vec<usize>> {
+        std::mem::take(&mut self.joins)
+    }
+
+    /// Adds what a reader of the range must follow. Says whether the read repeats a wide one.
+    fn find_writers(
+        &mut self,
+        resource: R,
+        range: &Range<usize>,
+        is_written: bool,
+        earlier: &mut Vec<usize>,
+    ) -> bool {
+        if let Some(writers) = self.wide_read(resource, range).map(|wide| std::mem::take(&mut wide.writers)) {
+            let writers = self.join(writers);
+            earlier.extend(&writers);
+            self.wide_read(resource, range).expect("a join removes none").writers = writers;
+            return true;
+        }
+        let parts = self.parts.range((resource, range.start)..(resource, range.end));
+        let writers: Vec<_> = parts.clone().filter_map(|(_, part)| part.writer).collect();
+        earlier.extend(&writers);
+        if !is_written && parts.count() > self.few {
+            let all = self.wide_reads.entry(resource).or_default();
+            if let Some(oldest) = (all.len() == MOST_WIDE_READS).then(|| all[0].range.clone()) {
+                self.end_wide_reads(resource, |wide| wide.range == oldest);
+            }
+            let wide = WideRead { range: range.clone(), writers, readers: Vec::new() };
+            self.wide_reads.entry(resource).or_default().push(wide);
+        }
+        false
+    }
+
+    fn wide_read(&mut self, resource: R, range: &Range<usize>) -> Option<&mut WideRead> {
+        self.wide_reads.get_mut(&resource)?.iter_mut().find(|wide| wide.range == *range)
+    }
+
+    /// Forgets some wide reads, and tells their parts of their readers.
+    fn end_wide_reads(&mut self, resource: R, mut is_over: impl FnMut(&WideRead) -> bool) {
+        let Some(all) = self.wide_reads.get_mut(&resource) else { return };
+        for wide in all.extract_if(.., |wide| is_over(wide)).collect::<Vec<_>>() {
+            for reader in self.join(wide.readers) {
+                self.add_reader(reader, resource, &wide.range);
+            }
+        }
+    }
+
+    /// No part crosses either end of the range.
+    fn add_reader(&mut self, node: usize, resource: R, range: &Range<usize>) {
+        let Range { start: mut at, end } = *range;
         while at < end {
             let gap_end =
                 self.parts.range((resource, at)..(resource, end)).next().map_or(end, |(next, _)| next.1);
-            let part = self.parts.entry((resource, at)).or_insert(Part {
-                end: gap_end,
-                writer: None,
-                readers: Vec::new(),
-            });
-            let next = part.end;
-            if claim.mode == Mode::Read {
-                earlier.extend(part.writer);
-                part.readers.push(step);
-            } else {
-                // Its readers have followed its writer already.
-                earlier.extend(part.writer.filter(|_| part.readers.is_empty()));
-                earlier.append(&mut part.readers);
-                self.parts.remove(&(resource, at));
+            let gap = Part { end: gap_end, writer: None, readers: Vec::new() };
+            let part = self.parts.entry((resource, at)).or_insert(gap);
+            part.readers.push(node);
+            at = part.end;
+        }
+    }
+
+    /// Replaces the parts in the range, none of which crosses its ends, and adds what the writer must follow.
+    fn add_writer(&mut self, step: usize, resource: R, range: &Range<usize>, earlier: &mut Vec<usize>) {
+        while let Some((&key, _)) = self.parts.range((resource, range.start)..(resource, range.end)).next() {
+            let part = self.parts.remove(&key).expect("it has just been found");
+            // Its readers have followed its writer already.
+            earlier.extend(part.writer.filter(|_| part.readers.is_empty()));
+            earlier.extend(part.readers);
+        }
+        self.parts.insert(
+            (resource, range.start),
+            Part { end: range.end, writer: Some(step), readers: Vec::new() },
+        );
+    }
+
+    /// A few nodes that stand for all of these: themselves, or else a new join.
+    fn join(&mut self, mut nodes: Vec<usize>) -> Vec<usize> {
+        self.reduce(&mut nodes);
+        if nodes.len() <= self.few {
+            return nodes;
+        }
+        let join = self.number(&nodes);
+        self.joins.push(nodes);
+        vec![join]
+    }
+
+    /// Sorts dependencies with the latest first, and leaves out those that a later one is known to follow.
+    fn reduce(&self, nodes: &mut Vec<usize>) {
+        nodes.sort_unstable_by(|a, b| b.cmp(a));
+        let mut from = usize::MAX;
+        nodes.retain(|&node| {
+            let is_needed = node < from;
+            if is_needed {
+                from = self.follows_all_from[node];
             }
-            at = next;
-        }
-        if claim.mode == Mode::Write {
-            self.parts.insert((resource, start), Part { end, writer: Some(step), readers: Vec::new() });
-        }
+            is_needed
+        });
+    }
+
+    /// Numbers a new node, whose dependencies have been reduced.
+    fn number(&mut self, earlier: &[usize]) -> usize {
+        let node = self.follows_all_from.len();
+        let extend =
+            |from, &other: &usize| if other + 1 == from { self.follows_all_from[other] } else { from };
+        self.follows_all_from.push(earlier.iter().fold(node, extend));
+        node
     }
 
     fn split_at(&mut self, resource: R, at: usize) {
         let before = self.parts.range_mut((resource, 0)..(resource, at)).next_back();
-        if let Some((_, part)) = before.filter(|(_, part)| part.end > at) {
-            let tail = part.clone();
-            part.end = at;
-            self.parts.insert((resource, at), tail);
-        }
+        let Some((&key, part)) = before.filter(|(_, part)| part.end > at) else { return };
+        let (end, writer, readers) = (part.end, part.writer, std::mem::take(&mut part.readers));
+        let readers = if readers.len() > self.few { self.join(readers) } else { readers };
+        self.parts.insert(key, Part { end: at, writer, readers: readers.clone() });
+        self.parts.insert((resource, at), Part { end, writer, readers });
     }
 
     /// What the steps use together, as few disjoint claims as will say it.
@@ -103,6 +226,25 @@ impl<R: Copy + Ord> Edges<R> {
         }
         merged
     }
+}
+
+/// The ranges that are claimed in this mode, sorted, with those that touch made into one.
+fn united<R: Copy + Ord>(claims: &[(R, Claim)], mode: Mode) -> Vec<(R, Range<usize>)> {
+    let own = claims.iter().filter(|(_, claim)| claim.mode == mode && !claim.range.is_empty());
+    let mut ranges: Vec<_> = own.map(|(resource, claim)| (*resource, claim.range.clone())).collect();
+    ranges.sort_unstable_by_key(|(resource, range)| (*resource, range.start));
+    ranges.dedup_by(|next, kept| {
+        let touches = next.0 == kept.0 && next.1.start <= kept.1.end;
+        if touches {
+            kept.1.end = kept.1.end.max(next.1.end);
+        }
+        touches
+    });
+    ranges
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
 }
 
 #[cfg(test)]
@@ -137,7 +279,48 @@ mod tests {
         })
     }
 
+    /// Mostly tiles and whole reads of two resources, which are what makes joins.
+    fn tiled_steps() -> impl Strategy<Value = Vec<Step>> {
+        let tile = (0..6_usize).prop_map(|at| Claim { range: at..at + 1, mode: Mode::Write });
+        let wide =
+            (0..2_usize, 4..7_usize).prop_map(|(start, end)| Claim { range: start..end, mode: Mode::Read });
+        let step = prop::collection::vec((0..2_u8, prop_oneof![tile, wide]), 1..3);
+        prop::collection::vec(step, 0..60)
+    }
+
+    #[test]
+    fn layers_of_tiles_that_read_the_whole_layer_before_have_few_edges_each() {
+        const TILES: usize = 2000;
+        let (mut edges, mut count) = (Edges::new(), 0);
+        for (layer, tile) in (0..4_u8).flat_map(|layer| (0..TILES).map(move |tile| (layer, tile))) {
+            let read = (layer % 2, Claim { range: 0..TILES, mode: Mode::Read });
+            count +=
+                edges.add(&[read, (1 - layer % 2, Claim { range: tile..tile + 1, mode: Mode::Write })]).len();
+            count += edges.take_joins().concat().len();
+        }
+        assert!(count < 4 * TILES * 6, "{count} edges");
+    }
+
     proptest! {
+        #[test]
+        fn joins_order_exactly_what_conflicts_do(steps in prop_oneof![steps(), tiled_steps()], few in 1..3_usize) {
+            let mut edges = Edges { few, ..Edges::new() };
+            // As bits, the steps that come no later than each node, and those that must come no later than each step.
+            let (mut found, mut wanted) = (Vec::<u64>::new(), Vec::<u64>::new());
+            for (index, step) in steps.iter().enumerate() {
+                let after = edges.add(step);
+                for join in edges.take_joins() {
+                    found.push(join.iter().fold(0, |all, &node| all | found[node]));
+                }
+                found.push(after.iter().fold(1 << index, |all, &node| all | found[node]));
+                let conflicts = (0..index).filter(|&other| conflict(step, &steps[other]));
+                wanted.push(conflicts.fold(1 << index, |all, other| all | wanted[other]));
+                prop_assert_eq!(found.last(), wanted.last());
+            }
+            let (merged, all) = (edges.merged(), steps.concat());
+            prop_assert!(places().all(|place| mode_at(&merged, place) == mode_at(&all, place)));
+        }
+
         #[test]
         fn every_conflict_has_a_path_and_every_edge_a_conflict(steps in steps()) {
             let (mut edges, mut ancestors) = (Edges::new(), Vec::<u32>::new());

@@ -52,8 +52,7 @@ impl Graph {
     fn build(&mut self, steps: Vec<Step>, current: &Current) -> Result<()> {
         let (device, mut executable) = (&self.device.0, CUgraphExec::default());
         // SAFETY: we own the graph, and nobody else has seen it.
-        let claims =
-            unsafe { Builder::new(&device.context, current, &mut self.contents).fill(self.source, steps) }?;
+        let claims = unsafe { Builder::new(device, current, &mut self.contents).fill(self.source, steps) }?;
         let held = claims.into_iter().filter_map(|(resource, Claim { range, mode })| {
             Some(Held { buffer: self.contents.buffers.get(&resource)?.clone(), range, mode })
         });
@@ -104,7 +103,7 @@ impl Graph {
     ) -> Result<R> {
         self.device.check_usable()?;
         // Asked each time, because a global may have been bound since the recording.
-        let globals: Vec<_> = self.contents.modules.iter().flat_map(Module::bound_globals).collect();
+        let globals: Vec<_> = self.contents.modules.values().flat_map(Module::bound_globals).collect();
         let mut accesses = SmallVec::<[_; 8]>::new();
         accesses.extend(self.arrays.iter().map(|held| held.region().access(held.mode)));
         accesses.extend(globals.iter().map(|global| global.access()));
@@ -134,7 +133,8 @@ impl Drop for Graph {
         let (device, source, executable) = (&self.device.0, self.source, *self.executable.get_mut());
         // Its nodes point to their kernels, so the modules must outlast it.
         let own = [&device.builtins].into_iter().chain(&device.conditions);
-        let modules: Vec<_> = self.contents.modules.iter().map(Module::loaded).chain(own).cloned().collect();
+        let modules: Vec<_> =
+            self.contents.modules.values().map(Module::loaded).chain(own).cloned().collect();
         device.retired.push(Lane::DeviceWide, self.replays.last_uses(), move |current| {
             let _modules = modules;
             // SAFETY: we own both, and the last replay has ended.

@@ -1,5 +1,6 @@
 //! The steps that a graph can have.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,15 +17,15 @@ use crate::kernel::{Args, Condition, Kernel, RawArgs, RawKernel, SharedEnd, Sign
 /// of a body, so the recording may go on another way.
 pub struct Recorder {
     pub(super) recording: Recording,
-    /// The live arrays that its steps take, each listed once.
-    pub(super) live_arrays: Vec<Arc<SharedEnd>>,
+    /// The live arrays that its steps take, by their addresses.
+    pub(super) live_arrays: BTreeMap<usize, Arc<SharedEnd>>,
     /// The name of the first kernel that takes a live array.
     pub(super) waiter: Option<String>,
 }
 
 impl Recorder {
     pub(super) fn new(device: &gpumem_core::Device) -> Self {
-        Self { recording: Recording::new(device), live_arrays: Vec::new(), waiter: None }
+        Self { recording: Recording::new(device), live_arrays: BTreeMap::new(), waiter: None }
     }
 
     /// Records a launch, as [`Kernel::launch`] would queue it.
@@ -214,16 +215,14 @@ impl Recorder {
         record(&mut inner, &condition)?;
         attach(&mut self.recording, &condition, inner.recording).doing(action)?;
         if let Some(waiter) = inner.waiter {
-            inner.live_arrays.iter().for_each(|array| self.keep(array, &waiter));
+            inner.live_arrays.values().for_each(|array| self.keep(array, &waiter));
         }
         Ok(())
     }
 
     fn keep(&mut self, array: &Arc<SharedEnd>, kernel: &str) {
         self.waiter.get_or_insert_with(|| kernel.into());
-        if !self.live_arrays.iter().any(|known| Arc::ptr_eq(known, array)) {
-            self.live_arrays.push(array.clone());
-        }
+        self.live_arrays.insert(Arc::as_ptr(array).addr(), array.clone());
     }
 }
 

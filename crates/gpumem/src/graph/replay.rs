@@ -63,6 +63,7 @@ impl Graph {
         let mut recorder = Recorder::new(&device.0);
         steps(&mut recorder)?;
         let Recorder { recording, live_arrays, waiter } = recorder;
+        let live_arrays = live_arrays.into_values().collect();
         Ok(Self { graph: gpumem_core::Graph::new(recording).doing("building a graph")?, live_arrays, waiter })
     }
 
