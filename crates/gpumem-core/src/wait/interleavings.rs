@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 
@@ -42,6 +43,42 @@ fn a_future_wakes_the_task_that_polled_it_last() {
         }
     };
     shuttle::check_random(scene, SCHEDULES);
+}
+
+#[test]
+fn a_prompt_future_does_not_wait_for_a_lap_of_the_slow_ones_and_none_is_forgotten() {
+    const SLOW: usize = 1000;
+    struct Counts(AtomicUsize);
+    impl std::task::Wake for Counts {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+    let scene = || {
+        let (watcher, woken) = (Watcher::new(), Arc::new(Counts(0.into())));
+        let (probes, are_due) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        let slow = |_| {
+            let (probes, are_due) = (probes.clone(), are_due.clone());
+            watcher.alarm(&woken.clone().into(), move |_| {
+                probes.fetch_add(1, SeqCst);
+                are_due.load(SeqCst)
+            })
+        };
+        let _alarms = Vec::from_iter((0..SLOW).map(slow));
+        for _ in 0..5 {
+            let (before, flag) = (probes.load(SeqCst), Arc::new(Counts(0.into())));
+            let _prompt = watcher.alarm(&flag.clone().into(), |_| true);
+            while flag.0.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+            assert!(probes.load(SeqCst) - before < SLOW / 5);
+        }
+        are_due.store(true, SeqCst);
+        while woken.0.load(SeqCst) < SLOW {
+            thread::yield_now();
+        }
+    };
+    shuttle::check_random(scene, 3);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! Invariant: a probe that has become true stays true until its future is polled, and the thread parks
 //! only with no alarm left to watch. Whoever adds one unparks it afterwards, so no wake-up is lost.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,6 +14,10 @@ use std::time::Instant;
 use super::deadline::{LOOK_AT_STREAM, pause};
 use crate::error::{ErrorKind, Result};
 use crate::sync::{AtomicBool, Mutex, rank, thread};
+
+/// After this many old alarms the thread looks at as many of the newest, so that a prompt future is woken as soon
+/// beside a hundred thousand slow ones as beside a few.
+const SLICE: usize = 32;
 
 /// One device's thread, which starts with the first alarm and ends when this is dropped.
 #[derive(Debug)]
@@ -143,19 +148,38 @@ impl Drop for Watcher {
 
 impl Shared {
     fn run(&self) {
-        let (mut watches, mut newest, mut asked) = (Vec::new(), Instant::now(), Instant::now());
+        let (mut fresh, mut old) = (VecDeque::new(), VecDeque::new());
+        // How many of the old ones have yet to be visited before the thread may pause.
+        let mut left_in_lap = 0;
+        let (mut newest, mut asked, mut asked_old) = (Instant::now(), Instant::now(), Instant::now());
+        let mut may_ask_old = false;
         while !self.is_closed.load(Acquire) {
-            let (now, watched) = (Instant::now(), watches.len());
-            watches.append(&mut self.added.lock());
-            if watches.len() > watched {
+            let (now, watched) = (Instant::now(), fresh.len());
+            fresh.extend(self.added.lock().drain(..));
+            if fresh.len() > watched {
                 newest = now;
             }
             let may_ask = now - asked >= LOOK_AT_STREAM;
-            watches.retain(|watch| self.keeps_waiting(watch, may_ask));
+            old.extend(fresh.drain(..fresh.len().saturating_sub(SLICE)));
+            fresh.retain(|watch| self.keeps_waiting(watch, may_ask));
             if may_ask {
                 asked = Instant::now();
             }
-            if !watches.is_empty() {
+            if left_in_lap == 0 {
+                (left_in_lap, may_ask_old) = (old.len(), now - asked_old >= LOOK_AT_STREAM);
+            }
+            for _ in 0..left_in_lap.min(SLICE) {
+                let kept = old.pop_front().filter(|watch| self.keeps_waiting(watch, may_ask_old));
+                old.extend(kept);
+                left_in_lap -= 1;
+            }
+            if left_in_lap > 0 {
+                continue;
+            }
+            if may_ask_old {
+                asked_old = Instant::now();
+            }
+            if !(fresh.is_empty() && old.is_empty()) {
                 pause(now - newest, thread::park_timeout);
             } else if self.added.lock().is_empty() && !self.is_closed.load(Acquire) {
                 // Asked again, because a waker that parks may have taken the token of an unpark.
