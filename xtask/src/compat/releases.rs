@@ -5,7 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-pub const RELEASES: &[Release] = &[Release { commit: "cf855d1", left_out: &[] }];
+pub const RELEASES: &[Release] = &[Release {
+    commit: "cf855d1",
+    left_out: &[(
+        "device::overlap::a_full_stream_holds_up_no_poll_and_no_drop",
+        "it waits for `try_host` to refuse an array that a blocked launch only reads, which now succeeds",
+    )],
+}];
 
 pub struct Release {
     pub commit: &'static str,

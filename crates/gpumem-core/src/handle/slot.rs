@@ -11,7 +11,7 @@ use std::time::Instant;
 use super::device::Device;
 use crate::error::Result;
 use crate::memory::{Allocation, Region};
-use crate::order::{Holder, Mode, Timeline};
+use crate::order::{Holder, Mode, Running, Timeline};
 use crate::sync::Mutex;
 use crate::wait::Deadline;
 
@@ -133,10 +133,21 @@ impl Slot {
 
     /// Whether it is sealed, and its launches have ended.
     pub fn is_final(&self) -> Result<bool> {
+        self.is_final_beside(&mut Running::default())
+    }
+
+    /// A test like [`Self::is_final`], for one pass over many slots. Once it has found a launch unfinished, it does
+    /// not ask the driver about later launches on that stream.
+    pub fn final_among_many() -> impl FnMut(&Self) -> Result<bool> {
+        let mut running = Running::default();
+        move |slot| slot.is_final_beside(&mut running)
+    }
+
+    fn is_final_beside(&self, running: &mut Running) -> Result<bool> {
         let tracker = self.region().tracker();
         tracker.context.check_usable()?;
         Ok(self.is_sealed.load(Ordering::Acquire)
-            && tracker.has_finished(*self.awaited_since.get_or_init(Instant::now))?)
+            && tracker.has_finished(*self.awaited_since.get_or_init(Instant::now), running)?)
     }
 }
 

@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 
 use crate::error::Result;
 use crate::handle::{Held, OpenStream, Stream};
-use crate::order::{Access, LoanLock, record_foreign_work, submit};
+use crate::order::{Access, LoanLock, record_foreign_work, submit, try_submit_nothing};
 
 /// Forgetting it keeps the range locked and the memory alive for ever.
 #[derive(Debug)]
@@ -44,7 +44,7 @@ impl Loan {
         let context = terms.stream.timeline.context.clone();
         context.api.process.check()?;
         // The operation needs no driver call to be recorded. Whoever first asks about it then records its event.
-        if terms.submit_nothing().is_err() {
+        if try_submit_nothing(&terms.stream.timeline, terms.access()).is_err() {
             record_foreign_work(&terms.stream.timeline, &terms.access());
         }
         drop(ManuallyDrop::into_inner(terms));

@@ -36,6 +36,34 @@ impl Footprint {
     /// Stands for work of which we know nothing. No operation repeats or covers it, since no tracker has its id.
     pub(super) const UNKNOWN: Self =
         Self { tracker: u64::MAX, claim: Claim { range: WHOLE, mode: Mode::Write }, is_held: false };
+
+    /// An operation's footprints are sorted by this, which also puts their trackers in the order of locking.
+    #[inline]
+    pub(super) fn place(&self) -> (u64, usize) {
+        (self.tracker, self.claim.range.start)
+    }
+}
+
+/// Whether each of `last` is covered by one of `next`: whatever conflicts with it conflicts with that one too. Both
+/// are sorted by [`Footprint::place`], so one pass over each is enough.
+#[inline]
+pub(super) fn covers_all(next: &[impl AsRef<Footprint>], last: &[Footprint]) -> bool {
+    let mut next = next.iter().map(AsRef::as_ref).peekable();
+    // Of the footprints that have been passed, the one that reaches furthest, and likewise of those that write.
+    let (mut any, mut writer) = (None::<&Footprint>, None::<&Footprint>);
+    let reach = |footprint: &Footprint| (footprint.tracker, footprint.claim.range.end);
+    last.iter().all(|last| {
+        while let Some(passed) = next.next_if(|next| next.place() <= last.place()) {
+            let furthest =
+                |so_far: Option<_>| so_far.filter(|&it| reach(it) > reach(passed)).or(Some(passed));
+            any = furthest(any);
+            if passed.claim.mode == Mode::Write {
+                writer = furthest(writer);
+            }
+        }
+        let best = if last.claim.mode == Mode::Write { writer } else { any };
+        best.is_some_and(|best| best.tracker == last.tracker && best.claim.covers(&last.claim))
+    })
 }
 
 impl Claim {
@@ -54,6 +82,8 @@ impl Claim {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -63,7 +93,48 @@ mod tests {
             .prop_map(|(start, len, mode)| Claim { range: start..start + len, mode })
     }
 
+    /// Counts how often it is looked at.
+    struct Counted<'a>(Footprint, &'a Cell<usize>);
+
+    impl AsRef<Footprint> for Counted<'_> {
+        fn as_ref(&self) -> &Footprint {
+            self.1.set(self.1.get() + 1);
+            &self.0
+        }
+    }
+
+    fn footprints(most: usize) -> impl Strategy<Value = Vec<Footprint>> {
+        let one =
+            (0..2_u64, claim()).prop_map(|(tracker, claim)| Footprint { tracker, claim, is_held: false });
+        prop::collection::vec(one, 0..most).prop_map(|mut all| {
+            all.sort_by_key(Footprint::place);
+            all
+        })
+    }
+
+    #[test]
+    fn covering_looks_at_each_footprint_once() {
+        let tile = |at: usize| Footprint {
+            tracker: at as u64 / 100,
+            claim: Claim { range: at..at + 1, mode: Mode::Write },
+            is_held: false,
+        };
+        let (last, looks) = (Vec::from_iter((0..20_000).map(tile)), Cell::new(0));
+        assert!(covers_all(&Vec::from_iter(last.iter().map(|it| Counted(it.clone(), &looks))), &last));
+        assert_eq!(looks.get(), last.len());
+    }
+
     proptest! {
+        #[test]
+        fn one_pass_finds_every_cover(next in footprints(20), last in footprints(4)) {
+            let is_covered = |last: &Footprint| {
+                next.iter().any(|next| next.tracker == last.tracker && next.claim.covers(&last.claim))
+            };
+            let looks = Cell::new(0);
+            let counted = Vec::from_iter(next.iter().map(|it| Counted(it.clone(), &looks)));
+            prop_assert_eq!(covers_all(&counted, &last), last.iter().all(is_covered));
+        }
+
         #[test]
         fn claims_conflict_when_they_share_a_byte_that_one_writes(a in claim(), b in claim()) {
             let share = a.range.clone().any(|byte| b.range.contains(&byte));

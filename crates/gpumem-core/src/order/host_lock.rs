@@ -7,13 +7,14 @@
 //! 2. If there are none, record the lock and return.
 //! 3. Otherwise let go of the mutex, wait for those operations, and start again.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::{Arc, Weak};
 
 use super::access::{Claim, Mode, WHOLE};
 use super::points::Points;
 use super::timeline::Timeline;
-use super::tracker::{Lock, State, Tracker};
+use super::tracker::{State, Tracker};
 use crate::error::Result;
 use crate::sync::AtomicU8;
 use crate::wait::{Deadline, Watcher};
@@ -32,7 +33,7 @@ pub(crate) enum Holder {
 }
 
 #[inline]
-fn encode(mode: Mode, holder: Holder) -> u8 {
+pub(super) fn encode(mode: Mode, holder: Holder) -> u8 {
     mode as u8 | holder as u8
 }
 
@@ -40,6 +41,18 @@ pub(super) fn decode(flag: u8) -> Option<(Mode, Holder)> {
     let mode = if flag & Mode::Write as u8 != 0 { Mode::Write } else { Mode::Read };
     let holder = if flag & Holder::Copy as u8 != 0 { Holder::Copy } else { Holder::User };
     (flag != FREE).then_some((mode, holder))
+}
+
+/// Whether the lock with this flag and range is held by that kind of holder, is not `own`, and conflicts with `claim`.
+pub(super) fn forbids(
+    (flag, range): (&Flag, Range<usize>),
+    holder: Holder,
+    claim: &Claim,
+    own: Option<&Flag>,
+) -> bool {
+    let is_own = own.is_some_and(|own| std::ptr::eq(own, flag));
+    decode(flag.load(SeqCst))
+        .is_some_and(|(mode, its)| its == holder && !is_own && Claim { range, mode }.conflicts_with(claim))
 }
 
 /// A range that the host may touch, and that operations may not, until this is dropped.
@@ -115,11 +128,11 @@ impl Tracker {
     /// Locks a range for a loan to that stream, without waiting for any operation.
     pub(crate) fn lock_for_loan(&self, claim: Claim, borrower: &Arc<Timeline>) -> Result<LoanLock> {
         let mut state = self.state.lock();
-        if self.meets_a_copy(&state, &claim, None)? {
+        if self.meets_a_copy(&mut state, &claim, None)? {
             return Err(self.locked());
         }
-        state.forget_released();
-        Ok(LoanLock(state.add_lock(claim, Holder::User, Arc::downgrade(borrower))))
+        state.locks.forget_released();
+        Ok(LoanLock(state.locks.add(claim, Holder::User, Arc::downgrade(borrower))))
     }
 
     /// Step 1.
@@ -134,11 +147,11 @@ impl Tracker {
 
     /// Step 2. If it leaves nothing in the tracker's state, the next lock can do without the mutex.
     fn add_host_lock(&self, state: &mut State, claim: &Claim, holder: Holder) -> HostLock<'_> {
-        state.forget_released();
+        state.locks.forget_released();
         let Some(lock) = self.take_whole_lock(claim, holder) else {
             return HostLock {
                 tracker: self,
-                own_flag: Some(state.add_lock(claim.clone(), holder, Weak::new())),
+                own_flag: Some(state.locks.add(claim.clone(), holder, Weak::new())),
             };
         };
         let is_idle = state.uses.is_empty() && state.locks.is_empty() && !self.has_waiting_operations();
@@ -155,20 +168,6 @@ impl Tracker {
 
     fn has_waiting_operations(&self) -> bool {
         self.waiting_operations.load(Relaxed) > 0
-    }
-}
-
-impl State {
-    fn forget_released(&mut self) {
-        let released = self.locks.extract_if(.., |lock| lock.flag.load(Acquire) == FREE);
-        self.spare_flags.extend(released.map(|lock| lock.flag));
-    }
-
-    fn add_lock(&mut self, claim: Claim, holder: Holder, borrower: Weak<Timeline>) -> Arc<Flag> {
-        let flag = self.spare_flags.pop().unwrap_or_else(|| Arc::new(Flag::new(FREE)));
-        flag.store(encode(claim.mode, holder), Relaxed);
-        self.locks.push(Lock { flag: flag.clone(), claim, borrower });
-        flag
     }
 }
 

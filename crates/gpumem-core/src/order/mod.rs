@@ -5,7 +5,7 @@
 //! ranges, and the ranges that the host has locked. Two uses *conflict* when they share a byte that one writes.
 //!
 //! Every operation reaches its stream through [`submit`], which joins the two: it asks the trackers what
-//! conflicts, makes the stream wait for that with `cuStreamWaitEvent`, enqueues the operation, and records it.
+//! conflicts, makes the stream wait for that with `cuStreamWaitEvent`, records the operation, and enqueues it.
 //! The host takes the other way in, [`Tracker::lock`], which waits for what conflicts and then keeps it out.
 //!
 //! `sync::rank` has the lock order.
@@ -16,6 +16,7 @@ mod host_lock;
 #[cfg(test)]
 mod interleavings;
 mod label;
+mod locks;
 mod points;
 mod submit;
 mod timeline;
@@ -28,8 +29,8 @@ pub(crate) use access::{Claim, WHOLE};
 pub(crate) use event::Event;
 pub(crate) use host_lock::{Holder, HostLock, LoanLock};
 pub(crate) use label::Label;
-pub(crate) use points::Points;
-pub(crate) use submit::{record_foreign_work, submit, submit_across, wait_for_copies};
+pub(crate) use points::{Points, Running};
+pub(crate) use submit::{record_foreign_work, submit, submit_across, try_submit_nothing, wait_for_copies};
 pub(crate) use timeline::{Point, Timeline};
 pub(crate) use timelines::Timelines;
 pub(crate) use tracker::{Access, Tracker};

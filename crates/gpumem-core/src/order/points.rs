@@ -12,7 +12,8 @@ use crate::wait::Deadline;
 /// Unlike a wait for ever, one with a deadline does not give up on a card that resident kernels fill.
 const AGES: Duration = Duration::from_secs(1 << 32);
 
-/// Some operations. Only the latest on each timeline is kept, since it finishes last.
+/// Some operations. Only the latest on each timeline is kept, since it finishes last. They are sorted by
+/// their timelines' ids.
 #[derive(Debug, Default)]
 pub(crate) struct Points(pub(super) SmallVec<[Point; 2]>);
 
@@ -27,18 +28,9 @@ impl Point {
         Ok(Self { timeline: timeline.clone(), number: timeline.mark_last()? })
     }
 
-    /// Like [`Self::tail_of`], but if a launch is blocked on the stream, the future takes the tail once it can.
+    /// Like [`Self::tail_of`], as a future. The tail is taken now, and not when the future is first polled.
     pub(crate) fn tail_async(timeline: &Arc<Timeline>) -> impl Future<Output = Result<Self>> + use<> {
-        let (timeline, mut number) = (timeline.clone(), timeline.try_mark_last());
-        async move {
-            loop {
-                if let Some(number) = number? {
-                    return Ok(Self { timeline, number });
-                }
-                timeline.siblings.watcher.pause().await?;
-                number = timeline.try_mark_last();
-            }
-        }
+        std::future::ready(Self::tail_of(timeline))
     }
 
     /// Fails with `Busy` if the operation is a resident kernel.
@@ -62,10 +54,18 @@ impl Point {
 
 impl Points {
     pub(super) fn add(&mut self, timeline: &Arc<Timeline>, number: u64) {
-        match self.0.iter_mut().find(|point| Arc::ptr_eq(&point.timeline, timeline)) {
-            Some(point) => point.number = point.number.max(number),
-            None => self.0.push(Point { timeline: timeline.clone(), number }),
+        match self.position(timeline) {
+            Ok(at) => self.0[at].number = self.0[at].number.max(number),
+            Err(at) => self.0.insert(at, Point { timeline: timeline.clone(), number }),
         }
+    }
+
+    fn position(&self, timeline: &Timeline) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&timeline.id, |point| point.timeline.id)
+    }
+
+    pub(super) fn forget_finished(&mut self) {
+        self.0.retain(|point| !point.timeline.has_passed(point.number));
     }
 
     pub(crate) fn extend(&mut self, more: &Self) {
@@ -108,10 +108,8 @@ impl Points {
     }
 
     /// One poll of a wait that began at `since`.
-    pub(super) fn have_finished(&self, since: Instant) -> Result<bool> {
-        self.0
-            .iter()
-            .try_fold(true, |all, point| Ok(all && point.timeline.has_finished(point.number, since)?))
+    pub(super) fn have_finished(&self, since: Instant, running: &mut Running) -> Result<bool> {
+        self.0.iter().try_fold(true, |all, point| Ok(all && running.has_finished(point, since)?))
     }
 
     /// Whether none of them can touch memory any more: each has finished, or its context has faulted.
@@ -128,6 +126,30 @@ impl Points {
 /// The points are on different timelines. Those that are known to have finished are left out.
 impl FromIterator<Point> for Points {
     fn from_iter<I: IntoIterator<Item = Point>>(points: I) -> Self {
-        Self(points.into_iter().filter(|point| !point.timeline.has_passed(point.number)).collect())
+        let mut points = Self(points.into_iter().collect());
+        points.forget_finished();
+        points.0.sort_unstable_by_key(|point| point.timeline.id);
+        points
+    }
+}
+
+/// The earliest operation of each timeline that one round of polls has found unfinished. A stream's operations finish
+/// in order, so the driver need not be asked about its later ones.
+#[derive(Debug, Default)]
+pub(crate) struct Running(Points);
+
+impl Running {
+    fn has_finished(&mut self, point: &Point, since: Instant) -> Result<bool> {
+        let position = self.0.position(&point.timeline);
+        if position.is_ok_and(|at| self.0.0[at].number <= point.number) {
+            return Ok(false);
+        }
+        let has_finished = point.timeline.has_finished(point.number, since)?;
+        match position {
+            _ if has_finished => {}
+            Ok(at) => self.0.0[at].number = point.number,
+            Err(at) => self.0.0.insert(at, point.clone()),
+        }
+        Ok(has_finished)
     }
 }

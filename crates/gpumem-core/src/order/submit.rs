@@ -4,11 +4,14 @@
 //! 2. Lock the tracker of each allocation that it uses, by rising id.
 //! 3. Fail if a host lock conflicts. If only copies do, unlock, wait for them, and go back to step 2.
 //! 4. List the unfinished operations on other streams that conflict.
-//! 5. Lock the timeline, make the stream wait for those (`cuStreamWaitEvent`), and enqueue the operation.
-//! 6. Record its number in each tracker, and unlock.
+//! 5. Lock the timeline, make the stream wait for those (`cuStreamWaitEvent`), and number the operation. If its own
+//!    stream or one of those is in the middle of a driver call, unlock, wait for that, and go back to step 2.
+//! 6. Record its number in each tracker, and unlock everything.
+//! 7. Enqueue it. This call can block for as long as the stream is full: see `timeline/turn.rs`.
 //!
 //! Invariant: the trackers stay locked from step 3 to step 6, so of two conflicting operations the later one
-//! always finds the earlier. A failure records nothing.
+//! always finds the earlier. A failure before step 7 records nothing. If the driver refuses step 7, what remains is
+//! an empty operation, which follows all that it has replaced in the trackers.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +20,7 @@ use gpumem_sys::CUstream;
 
 use super::host_lock::Holder;
 use super::points::Points;
-use super::timeline::Timeline;
+use super::timeline::{Blocker, Enqueuing, Timeline};
 use super::tracker::{Access, State, Tracker};
 use crate::context::Current;
 use crate::error::{Error, ErrorKind, Result};
@@ -28,8 +31,8 @@ const MANY: usize = 64;
 
 /// Enqueues one operation behind all that conflicts with it, and returns its number.
 ///
-/// A failure must leave nothing queued, so `enqueue` makes a single driver call. That call touches no tracked
-/// memory beyond `accesses`.
+/// A failure must leave none of the work queued, so `enqueue` makes a single driver call. That call touches no
+/// tracked memory beyond `accesses`.
 #[inline]
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,
@@ -51,15 +54,28 @@ pub(crate) fn submit_across(
 ) -> Result<u64> {
     let current = &timeline.context.enter()?;
     timeline.check_not_captured(current)?;
-    let enqueue = &mut || enqueue(current, timeline.raw);
-    if !accesses.is_sorted_by_key(|access| access.footprint.tracker) {
-        accesses.sort_unstable_by_key(|access| access.footprint.tracker);
+    if !accesses.is_sorted_by_key(|access| access.footprint.place()) {
+        accesses.sort_unstable_by_key(|access| access.footprint.place());
     }
-    if let Some(number) = timeline.repeat_last(accesses, enqueue)? {
-        return Ok(number);
-    }
-    let mut operation = Operation { timeline, accesses, current, enqueue, earlier: Points::default() };
-    operation.attempt().or_else(|error| operation.retry_after_copies(error))
+    let enqueuing = match timeline.repeat_last(accesses, current) {
+        Some(repeat) => repeat,
+        None => {
+            let mut operation = Operation::new(timeline, accesses, current);
+            operation.attempt().or_else(|error| operation.wait_and_retry(error))?
+        }
+    };
+    // A resident kernel that has not started waits for nobody, so others may wait for what is left of it.
+    enqueue(current, timeline.raw).inspect_err(|_| timeline.release()).map(|()| enqueuing.number)
+}
+
+/// Submits an operation that makes no driver call of its own, for a `Drop`. Where [`submit`] would wait, this fails
+/// with `NotReady`.
+pub(crate) fn try_submit_nothing(timeline: &Arc<Timeline>, access: Access) -> Result<()> {
+    access.check_device(timeline)?;
+    let (current, accesses) = (&timeline.context.enter()?, &[access]);
+    timeline.check_not_captured(current)?;
+    let attempt = || Operation::new(timeline, accesses, current).attempt();
+    timeline.repeat_last(accesses, current).map_or_else(attempt, Ok).map(drop)
 }
 
 /// Counts all that others have queued on the stream as making this access. The stream must follow the access's
@@ -87,10 +103,7 @@ pub(crate) fn wait_for_copies<'a>(accesses: &[Access<'a>]) -> NoCopies<'a> {
     }
     for Access { tracker, footprint, .. } in accesses {
         _ = Deadline::Forever.wait(|| {
-            let state = tracker.state.lock();
-            Ok(tracker
-                .holders_in_the_way(&state, &footprint.claim, None)
-                .all(|holder| holder != Holder::Copy))
+            Ok(!tracker.is_in_the_way(&mut tracker.state.lock(), Holder::Copy, &footprint.claim, None))
         });
     }
     guard
@@ -106,61 +119,78 @@ struct Operation<'a> {
     timeline: &'a Arc<Timeline>,
     accesses: &'a [Access<'a>],
     current: &'a Current<'a>,
-    enqueue: &'a mut dyn FnMut() -> Result<()>,
     /// What it must follow on other streams.
     earlier: Points,
+    /// Whether it has its own timeline's turn.
+    has_turn: bool,
+    /// What stopped the last attempt, unless that was a copy.
+    blocker: Option<Blocker>,
 }
 
-impl Operation<'_> {
-    /// Steps 2 to 6. `NotReady` means that a copy is in the way.
+impl<'a> Operation<'a> {
     #[inline]
-    fn attempt(&mut self) -> Result<u64> {
+    fn new(timeline: &'a Arc<Timeline>, accesses: &'a [Access<'a>], current: &'a Current<'a>) -> Self {
+        Self { timeline, accesses, current, earlier: Points::default(), has_turn: false, blocker: None }
+    }
+
+    /// Steps 2 to 6. `NotReady` means that a copy or another operation's driver call is in the way.
+    #[inline]
+    fn attempt(&mut self) -> Result<Enqueuing<'a>> {
         if self.accesses.len() > MANY { self.pass_many() } else { self.pass(self.accesses) }
     }
 
+    /// Waits for what was in the way, and keeps that from coming back during the next attempt.
     #[cold]
-    fn retry_after_copies(&mut self, mut error: Error) -> Result<u64> {
+    fn wait_and_retry(&mut self, mut error: Error) -> Result<Enqueuing<'a>> {
         while matches!(error.kind(), ErrorKind::NotReady) {
-            let _no_copies = wait_for_copies(self.accesses);
+            let blocker = self.blocker.take().map(|Blocker(timeline)| timeline);
+            let _turn = blocker.as_deref().map(Timeline::wait_for_turn);
+            let _no_copies = blocker.is_none().then(|| wait_for_copies(self.accesses));
+            self.has_turn = blocker.as_ref().is_some_and(|blocker| Arc::ptr_eq(blocker, self.timeline));
             self.earlier = Points::default();
             match self.attempt() {
                 Err(again) => error = again,
-                number => return number,
+                enqueuing => return enqueuing,
             }
         }
         Err(error)
     }
 
     /// Locks and checks one tracker on the way in, and records in it on the way out. The operation
-    /// is enqueued at the bottom, with every tracker locked.
-    fn pass(&mut self, unlocked: &[Access]) -> Result<u64> {
+    /// is numbered at the bottom, with every tracker locked.
+    fn pass(&mut self, unlocked: &[Access]) -> Result<Enqueuing<'a>> {
         let Some(first) = unlocked.first() else {
-            return self.timeline.append(self.accesses, &self.earlier.0, self.current, self.enqueue);
+            let appended =
+                self.timeline.append(self.accesses, &self.earlier.0, self.has_turn, self.current)?;
+            return appended.map_err(|blocker| {
+                self.blocker = Some(blocker);
+                ErrorKind::NotReady.into()
+            });
         };
         let count =
             unlocked.iter().take_while(|access| access.footprint.tracker == first.footprint.tracker).count();
         let (own, rest) = unlocked.split_at(count);
         let mut state = first.tracker.state.lock();
         self.check(own, &mut state)?;
-        let number = self.pass(rest).map_err(|error| blame(error, own, &mut state))?;
-        self.record(own, &mut state, number);
-        Ok(number)
+        let enqueuing = self.pass(rest).map_err(|error| blame(error, own, &mut state))?;
+        self.record(own, &mut state, enqueuing.number);
+        Ok(enqueuing)
     }
 
     /// Like [`Self::pass`] with the guards on the heap, because a graph can have more arrays than a stack has room for.
     #[cold]
-    fn pass_many(&mut self) -> Result<u64> {
+    fn pass_many(&mut self) -> Result<Enqueuing<'a>> {
         let mut locked = Vec::new();
         for own in self.accesses.chunk_by(|a, b| a.footprint.tracker == b.footprint.tracker) {
             let mut state = own[0].tracker.state.lock();
             self.check(own, &mut state)?;
             locked.push((own, state));
         }
-        let number = self
+        let enqueuing = self
             .pass(&[])
             .map_err(|error| locked.iter_mut().fold(error, |error, (own, state)| blame(error, own, state)))?;
-        locked.iter_mut().for_each(|(own, state)| self.record(own, state, number));
-        Ok(number)
+        locked.iter_mut().for_each(|(own, state)| self.record(own, state, enqueuing.number));
+        Ok(enqueuing)
     }
 
     #[inline(always)]
@@ -186,12 +216,11 @@ impl Operation<'_> {
 /// Puts the array's label on a `Busy` error, if a resident kernel is using these accesses' bytes.
 #[cold]
 fn blame(error: Error, own: &[Access], state: &mut State) -> Error {
+    if !matches!(error.kind(), ErrorKind::Busy { .. }) {
+        return error;
+    }
     let mut earlier = Points::default();
     own.iter().for_each(|access| state.uses.find_conflicts(&access.footprint.claim, None, &mut earlier));
     let is_taken = earlier.0.iter().any(|point| point.timeline.has_resident_kernel());
-    if is_taken && matches!(error.kind(), ErrorKind::Busy { .. }) {
-        own[0].tracker.blame(error)
-    } else {
-        error
-    }
+    if is_taken { own[0].tracker.blame(error) } else { error }
 }

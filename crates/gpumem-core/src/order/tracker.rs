@@ -9,15 +9,16 @@
 //! reads `is_idle`, while everybody else clears `is_idle` and then reads `whole_lock`, all with `SeqCst`. So at
 //! least one of the two sees the other.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::access::{Claim, Footprint, WHOLE};
-use super::host_lock::{FREE, Flag, Holder, HostLock, LoanLock, decode};
+use super::host_lock::{FREE, Flag, Holder, HostLock, LoanLock, forbids};
 use super::label::Label;
-use super::points::Points;
+use super::locks::Locks;
+use super::points::{Points, Running};
 use super::timeline::Timeline;
 use super::uses::Uses;
 use crate::context::Context;
@@ -46,21 +47,12 @@ pub(crate) struct Tracker {
 #[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) uses: Uses,
-    /// All but `whole_lock`. A released one stays until the next is added.
-    pub(super) locks: Vec<Lock>,
-    pub(super) spare_flags: Vec<Arc<Flag>>,
+    /// All but `whole_lock`.
+    pub(super) locks: Locks,
     /// Whether the host shares the memory as atomics, so that no lock may give it a plain reference.
     pub(super) is_atomic: bool,
     /// Why the contents cannot be used any more.
     lost: Option<Error>,
-}
-
-#[derive(Debug)]
-pub(super) struct Lock {
-    pub(super) flag: Arc<Flag>,
-    pub(super) claim: Claim,
-    /// For a loan, the stream that it was lent to.
-    pub(super) borrower: Weak<Timeline>,
 }
 
 /// One use that an operation makes of an allocation.
@@ -131,9 +123,9 @@ impl Tracker {
     }
 
     /// One poll of a wait for every operation, which began at `since`. It waits for no lock.
-    pub(crate) fn has_finished(&self, since: Instant) -> Result<bool> {
+    pub(crate) fn has_finished(&self, since: Instant, running: &mut Running) -> Result<bool> {
         let all = self.state.try_lock().map(|mut state| state.uses.unfinished());
-        all.map_or(Ok(false), |all| all.have_finished(since))
+        all.map_or(Ok(false), |all| all.have_finished(since, running))
     }
 
     /// Counts the operations so far as the allocation's initialisation.
@@ -172,9 +164,7 @@ impl Tracker {
 
     /// The loans that have not ended, each with the stream that it was lent to.
     pub(crate) fn loans(&self) -> Vec<(Arc<Timeline>, Claim)> {
-        let state = self.state.lock();
-        let held = state.locks.iter().filter(|lock| lock.flag.load(SeqCst) != FREE);
-        held.filter_map(|lock| Some((lock.borrower.upgrade()?, lock.claim.clone()))).collect()
+        self.state.lock().locks.loans()
     }
 
     /// Clears `is_idle`, which everybody who holds the mutex does before reading `whole_lock`.
@@ -188,7 +178,7 @@ impl Tracker {
     /// Says whether a copy has a lock that conflicts with `claim`. Fails with `Locked` if a user has one, and
     /// with their error if the contents are lost. The lock with the flag `own` does not count.
     #[inline]
-    pub(super) fn meets_a_copy(&self, state: &State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
+    pub(super) fn meets_a_copy(&self, state: &mut State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
         self.end_idleness(state);
         if self.whole_lock.load(SeqCst) == FREE && state.locks.is_empty() && state.lost.is_none() {
             return Ok(false);
@@ -196,27 +186,25 @@ impl Tracker {
         self.search_locks(state, claim, own)
     }
 
-    fn search_locks(&self, state: &State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
+    fn search_locks(&self, state: &mut State, claim: &Claim, own: Option<&Flag>) -> Result<bool> {
         if let Some(cause) = &state.lost {
             return Err(self.blame(cause.clone()));
         }
-        let mut holders = self.holders_in_the_way(state, claim, own).peekable();
-        let is_in_the_way = holders.peek().is_some();
-        if holders.any(|holder| holder == Holder::User) { Err(self.locked()) } else { Ok(is_in_the_way) }
+        if self.is_in_the_way(state, Holder::User, claim, own) {
+            return Err(self.locked());
+        }
+        Ok(self.is_in_the_way(state, Holder::Copy, claim, own))
     }
 
-    pub(super) fn holders_in_the_way<'a>(
-        &'a self,
-        state: &'a State,
-        claim: &'a Claim,
-        own: Option<&'a Flag>,
-    ) -> impl Iterator<Item = Holder> + 'a {
-        let listed = state.locks.iter().map(|lock| (&*lock.flag, lock.claim.range.clone()));
-        listed.chain([(&self.whole_lock, WHOLE)]).filter_map(move |(flag, range)| {
-            let (mode, holder) = decode(flag.load(SeqCst))?;
-            let is_own = own.is_some_and(|own| std::ptr::eq(own, flag));
-            (!is_own && Claim { range, mode }.conflicts_with(claim)).then_some(holder)
-        })
+    /// Whether that kind of holder has a lock that conflicts with `claim`, apart from the one with the flag `own`.
+    pub(super) fn is_in_the_way(
+        &self,
+        state: &mut State,
+        holder: Holder,
+        claim: &Claim,
+        own: Option<&Flag>,
+    ) -> bool {
+        forbids((&self.whole_lock, WHOLE), holder, claim, own) || state.locks.any_forbids(holder, claim, own)
     }
 
     #[cold]
@@ -254,7 +242,7 @@ impl<'a> Access<'a> {
     ///
     /// The holder of another lock never waits, because two such holders could wait for each other.
     #[inline]
-    pub(super) fn admit(&self, state: &State) -> Result<()> {
+    pub(super) fn admit(&self, state: &mut State) -> Result<()> {
         let Footprint { claim, is_held, .. } = &self.footprint;
         match self.tracker.meets_a_copy(state, claim, self.holder) {
             Ok(false) => Ok(()),

@@ -3,7 +3,7 @@
 //! A *cell* holds, for some bytes and for each stream, the last operation that wrote them and the last that
 //! used them. Uses of the whole allocation, by far the commonest, have a cell of their own. Other uses are kept
 //! in a tree of disjoint *parts* with a cell each, so that one costs the logarithm of the number of parts, plus
-//! the parts that it overlaps.
+//! the parts that it overlaps. A use of the whole overlaps them all, so once there are many it reads a summary instead.
 //!
 //! Invariant: whatever conflicts with an unfinished operation finds here either that operation, or a later one
 //! that has waited for it. So a write can replace what it covers.
@@ -27,6 +27,8 @@ pub(super) struct Uses {
     whole: Cell,
     /// By start.
     parts: BTreeMap<usize, Part>,
+    /// Made when somebody first asks about all of many parts, and kept up to date until the next sweep.
+    summary: Option<Box<Summary>>,
     /// The uses visited since the last sweep, not counting small and cheap visits.
     effort: usize,
     /// The effort that pays for the next sweep.
@@ -39,7 +41,17 @@ struct Part {
     cell: Cell,
 }
 
+/// Each timeline's last operations on any of the parts.
+#[derive(Debug, Default)]
+struct Summary {
+    wrote: Points,
+    used: Points,
+}
+
 /// The uses of some bytes, one entry for each timeline.
+///
+/// A write replaces every entry, so only the first can have one, and a read need look no further. The rest are sorted
+/// by their timelines' ids.
 #[derive(Debug, Default, Clone)]
 struct Cell(SmallVec<[Use; 1]>);
 
@@ -65,11 +77,34 @@ impl Uses {
     }
 
     /// Drops nothing, because letting go of a timeline can call the driver.
-    pub(super) fn is_clear_for(&self, follower: Option<&Timeline>) -> bool {
+    pub(super) fn is_clear_for(&mut self, follower: Option<&Timeline>) -> bool {
+        if self.parts.len() > FEW {
+            return self.is_clear_by_summary(follower);
+        }
         let cells = std::iter::once(&self.whole).chain(self.parts.values().map(|part| &part.cell));
         cells
             .flat_map(|cell| &cell.0)
             .all(|entry| entry.is_on(follower) || entry.timeline.has_passed(entry.used))
+    }
+
+    #[cold]
+    fn is_clear_by_summary(&mut self, follower: Option<&Timeline>) -> bool {
+        let is_clear = |timeline: &Timeline, number| {
+            follower.is_some_and(|it| it.id == timeline.id) || timeline.has_passed(number)
+        };
+        self.whole.0.iter().all(|entry| is_clear(&entry.timeline, entry.used))
+            && self.summary().used.0.iter().all(|point| is_clear(&point.timeline, point.number))
+    }
+
+    fn summary(&mut self) -> &mut Summary {
+        self.summary.get_or_insert_with(|| {
+            let mut summary = Box::<Summary>::default();
+            for entry in self.parts.values().flat_map(|part| &part.cell.0) {
+                summary.wrote.add(&entry.timeline, entry.wrote);
+                summary.used.add(&entry.timeline, entry.used);
+            }
+            summary
+        })
     }
 
     pub(super) fn unfinished(&mut self) -> Points {
@@ -84,14 +119,17 @@ impl Uses {
             return;
         }
         self.whole.find_conflicts(claim.mode, own, found);
-        self.effort += self.whole.crowding();
+        self.effort += usize::from(self.whole.is_crowded());
         if !self.parts.is_empty() {
             self.find_conflicts_in_parts(claim, own, found);
         }
     }
 
     fn find_conflicts_in_parts(&mut self, claim: &Claim, own: Option<&Timeline>, found: &mut Points) {
-        let is_crowded = usize::from(self.parts.len() > FEW);
+        if claim.range == WHOLE && self.parts.len() > FEW {
+            return self.find_conflicts_in_summary(claim.mode, own, found);
+        }
+        let is_crowded = self.parts.len() > FEW;
         let mut finished = SmallVec::<[usize; 4]>::new();
         let before_end = self.parts.range_mut(..claim.range.end).rev();
         for (&start, part) in before_end.take_while(|(_, part)| part.end > claim.range.start) {
@@ -99,11 +137,32 @@ impl Uses {
             if part.cell.0.is_empty() {
                 finished.push(start);
             }
-            self.effort += is_crowded + part.cell.crowding();
+            self.effort += usize::from(is_crowded || part.cell.is_crowded());
         }
         for start in finished {
             self.parts.remove(&start);
         }
+        if self.parts.is_empty() {
+            self.summary = None;
+        }
+    }
+
+    fn find_conflicts_in_summary(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
+        self.effort += 1;
+        let summary = self.summary();
+        let points = if mode == Mode::Write { &mut summary.used } else { &mut summary.wrote };
+        points.forget_finished();
+        for point in points.0.iter().filter(|point| own.is_none_or(|own| own.id != point.timeline.id)) {
+            found.add(&point.timeline, point.number);
+        }
+        if summary.used.0.iter().all(|point| point.timeline.has_passed(point.number)) {
+            self.forget_parts();
+        }
+    }
+
+    fn forget_parts(&mut self) {
+        self.parts.clear();
+        self.summary = None;
     }
 
     /// Records an operation that has been made to wait for its conflicts.
@@ -114,7 +173,7 @@ impl Uses {
         }
         self.whole.record(claim.mode, timeline, number);
         if claim.mode == Mode::Write && !self.parts.is_empty() {
-            self.parts.clear();
+            self.forget_parts();
         }
     }
 
@@ -124,6 +183,12 @@ impl Uses {
             return;
         }
         self.effort += usize::from(self.parts.len() > FEW);
+        if let Some(summary) = &mut self.summary {
+            summary.used.add(timeline, number);
+            if claim.mode == Mode::Write {
+                summary.wrote.add(timeline, number);
+            }
+        }
         if let Some(same) = self.parts.get_mut(&start).filter(|part| part.end == end) {
             return same.cell.record(claim.mode, timeline, number);
         }
@@ -161,7 +226,7 @@ impl Uses {
     fn sweep(&mut self) {
         let mut latest = Points::default();
         // Its latest uses are usually the newest of all, and would hide the parts' behind them.
-        if self.whole.crowding() > 0 {
+        if self.whole.is_crowded() {
             self.whole.find_conflicts(Mode::Write, None, &mut latest);
         }
         self.parts.values_mut().for_each(|part| part.cell.find_conflicts(Mode::Write, None, &mut latest));
@@ -173,7 +238,10 @@ impl Uses {
             part.cell.forget_finished();
             !part.cell.0.is_empty()
         });
-        (self.effort, self.sweep_at) = (0, 2 * (self.parts.len() + FEW) + FEW * self.whole.0.len());
+        self.whole.forget_finished();
+        let in_parts: usize = self.parts.values().map(|part| part.cell.0.len()).sum();
+        (self.effort, self.sweep_at) = (0, 2 * (in_parts + FEW) + self.whole.0.len());
+        self.summary = None;
     }
 }
 
@@ -186,8 +254,8 @@ impl Use {
 
 impl Cell {
     #[inline]
-    fn crowding(&self) -> usize {
-        self.0.len().saturating_sub(FEW)
+    fn is_crowded(&self) -> bool {
+        self.0.len() > FEW
     }
 
     #[inline]
@@ -196,8 +264,11 @@ impl Cell {
     }
 
     fn find_conflicts(&mut self, mode: Mode, own: Option<&Timeline>, found: &mut Points) {
-        self.forget_finished();
-        for entry in &self.0 {
+        let looks_at_all = mode == Mode::Write || !self.is_crowded();
+        if looks_at_all {
+            self.forget_finished();
+        }
+        for entry in if looks_at_all { &self.0[..] } else { &self.0[..1] } {
             let number = if mode == Mode::Write { entry.used } else { entry.wrote };
             if !entry.is_on(own) && !entry.timeline.has_passed(number) {
                 found.add(&entry.timeline, number);
@@ -218,9 +289,17 @@ impl Cell {
         if wrote != 0 {
             self.0.clear();
         }
-        match self.0.iter_mut().find(|entry| entry.is_on(Some(timeline))) {
-            Some(entry) => entry.used = number,
-            None => self.0.push(Use { timeline: timeline.clone(), wrote, used: number }),
+        let position = match self.0.split_first() {
+            None => Err(0),
+            Some((first, _)) if first.is_on(Some(timeline)) => Ok(0),
+            Some((_, rest)) => rest
+                .binary_search_by_key(&timeline.id, |entry| entry.timeline.id)
+                .map(|at| at + 1)
+                .map_err(|at| at + 1),
+        };
+        match position {
+            Ok(at) => self.0[at].used = number,
+            Err(at) => self.0.insert(at, Use { timeline: timeline.clone(), wrote, used: number }),
         }
     }
 }

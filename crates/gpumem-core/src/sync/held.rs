@@ -1,6 +1,7 @@
 //! Which of our locks a thread holds, so that the order can be asserted and a user's code kept outside them.
 
 use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -45,6 +46,35 @@ fn run_postponed() {
     HELD.with(|held| held.set(0));
     for call in POSTPONED.with(RefCell::take) {
         _ = catch_unwind(AssertUnwindSafe(call));
+    }
+}
+
+#[inline]
+fn count_one_less() {
+    let left = HELD.with(|held| {
+        held.set(held.get() - 1);
+        held.get()
+    });
+    if left == HAS_POSTPONED {
+        run_postponed();
+    }
+}
+
+/// Postpones this thread's [`outside_locks`] calls as a lock would, for something else that others wait for.
+pub(crate) struct AsIfLocked(PhantomData<*const ()>);
+
+impl AsIfLocked {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        HELD.with(|held| held.set(held.get() + 1));
+        Self(PhantomData)
+    }
+}
+
+impl Drop for AsIfLocked {
+    #[inline]
+    fn drop(&mut self) {
+        count_one_less();
     }
 }
 
@@ -104,13 +134,7 @@ unsafe impl<const RANK: u8> lock_api::RawMutex for Ranked<RANK> {
         if cfg!(debug_assertions) {
             HELD_BY_RANK.with(|counts| counts.borrow_mut()[RANK as usize] -= 1);
         }
-        let left = HELD.with(|held| {
-            held.set(held.get() - 1);
-            held.get()
-        });
-        if left == HAS_POSTPONED {
-            run_postponed();
-        }
+        count_one_less();
     }
 }
 
@@ -139,7 +163,7 @@ mod tests {
 
     #[test]
     #[cfg(debug_assertions)]
-    #[should_panic(expected = "rank 5 is taken under one of rank 6")]
+    #[should_panic(expected = "rank 6 is taken under one of rank 7")]
     fn a_tracker_cannot_be_locked_under_a_timeline() {
         let scene = || {
             let (timeline, tracker) =

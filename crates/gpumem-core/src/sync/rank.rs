@@ -14,15 +14,17 @@ pub(crate) const DEVICE_WIDE: u8 = 2;
 pub(crate) const RECLAIM: u8 = 3;
 /// The stream and the buffer for small peeks, and a stream's count of its staged uploads.
 pub(crate) const TRANSFER: u8 = 4;
+/// The line of threads that wait for a driver call on one stream to return. The first of them holds it.
+pub(crate) const TURN: u8 = 5;
 /// An allocation's tracker. `submit` takes those of all its allocations, by rising id.
-pub(crate) const TRACKER: u8 = 5;
+pub(crate) const TRACKER: u8 = 6;
 /// A timeline's queue. A thread never holds two: it lets go of its own to ask another for an event.
 ///
-/// We never wait for the GPU under a tracker or a queue, but `cuLaunchKernel` does once its stream holds about
-/// a thousand operations. So a caller with a deadline takes them through `Deadline::lock`.
-pub(crate) const TIMELINE: u8 = 6;
+/// Under a tracker or a queue, the driver is called only to record, wait for or ask about an event or a stream.
+/// Those calls return at once even on a full stream. A launch does not, so it is made under neither.
+pub(crate) const TIMELINE: u8 = 7;
 /// Every other lock. Nothing is locked under it, so a `Drop` may take it.
-pub(crate) const LEAF: u8 = 7;
+pub(crate) const LEAF: u8 = 8;
 
 /// Whether a thread that holds a lock of rank `held` may wait for one of rank `next`.
 pub(super) const fn may_follow(held: u8, next: u8) -> bool {

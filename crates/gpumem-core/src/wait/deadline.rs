@@ -10,7 +10,7 @@ const SPIN: Duration = Duration::from_micros(100);
 /// A sleep overshoots by about 60 µs, so it starts only once that is a small part of the wait.
 const YIELD: Duration = Duration::from_millis(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-/// A lock that is held for longer than this is held by a launch whose stream is full.
+/// Trackers and timelines are locked for microseconds, so a holder who takes longer than this has been stopped.
 const LOCK_GRACE: Duration = Duration::from_millis(50);
 /// How often a wait for memory also asks whether the kernel is still there.
 pub(super) const LOOK_AT_STREAM: Duration = Duration::from_micros(50);
@@ -32,8 +32,8 @@ impl Deadline {
         Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
     }
 
-    /// Takes a tracker's or a timeline's lock. `cuLaunchKernel` blocks under those while about a thousand
-    /// operations are queued on its stream, so this too can be a wait for the GPU.
+    /// Takes a tracker's or a timeline's lock. Even a poll waits a little for it, so that finished work does not
+    /// look busy because another thread is asking too.
     #[inline]
     pub(crate) fn lock<T, const RANK: u8>(self, mutex: &Mutex<T, RANK>) -> Result<MutexGuard<'_, T, RANK>> {
         mutex.try_lock().map_or_else(|| self.lock_contended(mutex), Ok)

@@ -203,8 +203,9 @@ impl<T: Element> Reply<T> {
         replies.clone().try_for_each(|reply| reply.lease.device().check_usable())?;
         let mut ended = 0;
         let has_ended = || {
+            let mut is_final = Slot::final_among_many();
             for (index, slot) in slots() {
-                if slot.is_final()? {
+                if is_final(slot)? {
                     ended = index;
                     return Ok(true);
                 }
@@ -220,9 +221,9 @@ impl<T: Element> Reply<T> {
         };
         // A stream of young arrivals must not hide an older reply that has failed. Finding a failure takes a
         // driver call, so each older reply is checked at most once a millisecond.
-        let now = Instant::now();
+        let (now, mut is_final) = (Instant::now(), Slot::final_among_many());
         let mut overdue = slots().filter(|(_, slot)| slot.taken_at() < own.taken_at() && slot.is_due(now));
-        Ok(overdue.find(|(_, slot)| slot.is_final().unwrap_or(true)).map_or(arrived, |(index, _)| index))
+        Ok(overdue.find(|(_, slot)| is_final(slot).unwrap_or(true)).map_or(arrived, |(index, _)| index))
     }
 }
 

@@ -8,6 +8,7 @@ mod collect;
 mod compiling;
 mod conformance;
 mod copies;
+mod crowds;
 mod decide;
 mod faults;
 mod globals;

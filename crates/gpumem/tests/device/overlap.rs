@@ -1,6 +1,7 @@
 //! Nothing waits for what it does not touch. Each test works beside a stream that is held shut.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -102,15 +103,22 @@ fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
     let rig @ Rig { a, add, .. } = &Rig::new()?;
     let (x, mut y) = (MappedArray::from_slice(a, &[1])?, DeviceArray::zeros(a, 2)?);
     let views = (x.host()?, x.host()?);
-    let gate = rig.hold(a)?;
+    let (gate, begun) = (rig.hold(a)?, AtomicUsize::new(0));
     std::thread::scope(|scope| {
         let flood = scope.spawn(|| {
             (0..3000).try_for_each(|k| {
+                begun.store(k, Ordering::Relaxed);
                 add.launch(a, Shape::grid(1).block(1), (&x, y.slice_mut(k % 2..=k % 2), k as u32))
             })
         });
-        // Only a launch that the driver has stopped can make this fail.
-        while x.try_host().is_ok() && !flood.is_finished() {}
+        // The launches only read `x`, so no poll of it fails, not even once the driver has stopped them.
+        let (mut seen, mut since) = (0, Instant::now());
+        while (seen < 500 || since.elapsed() < Duration::from_millis(200)) && !flood.is_finished() {
+            drop(x.try_host()?);
+            if begun.load(Ordering::Relaxed) != seen {
+                (seen, since) = (begun.load(Ordering::Relaxed), Instant::now());
+            }
+        }
         assert!(!flood.is_finished() && !a.is_idle()?);
         drop(views);
         gate.open()?;

@@ -43,9 +43,10 @@ fn futures_do_not_wait_for_a_launch_whose_stream_is_full() -> Result<()> {
         }
         let (mut view, mut end) = (pin!(source.host_async()), pin!(a.synchronize_async()));
         let task = &mut Context::from_waker(Waker::noop());
-        assert!(view.as_mut().poll(task).is_pending() && end.as_mut().poll(task).is_pending());
+        // The copies only read the source, so a view of it has nothing to wait for.
+        assert!(matches!(view.as_mut().poll(task), std::task::Poll::Ready(Ok(view)) if *view == [1; 2]));
+        assert!(end.as_mut().poll(task).is_pending());
         drop(hold);
-        assert_eq!(*pollster::block_on(view)?, [1; 2]);
         pollster::block_on(end).and(filler.join().unwrap())
     })
 }

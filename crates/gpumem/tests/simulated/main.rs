@@ -4,6 +4,7 @@ mod catches;
 mod choosing;
 mod core_api;
 mod costs;
+mod crowds;
 mod decide;
 mod devices;
 mod executors;

@@ -12,7 +12,7 @@ use scene::{LEN, Scene, at_once, explore, or_refused, read, write};
 use shuttle::rand::{Rng, thread_rng};
 
 use super::Point;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::wait::Deadline::{Forever, Poll};
 
 const SCHEDULES: usize = 500;
@@ -20,6 +20,7 @@ const SCHEDULES: usize = 500;
 const A: usize = 0;
 const B: usize = 1;
 const C: usize = 2;
+const ADOPTED: usize = 3;
 // Arrays.
 const X: usize = 0;
 const Y: usize = 1;
@@ -154,6 +155,61 @@ fn order_holds_while_a_long_queue_recycles_its_events() {
     });
 }
 
+/// The driver call returns only after the other threads have, so it would deadlock with any that waited for it.
+#[test]
+fn a_blocked_launch_holds_up_only_what_conflicts_with_it() {
+    explore(SCHEDULES, |scene| {
+        let (stream, touches) = (one_of([A, ADOPTED]), [read(X), write(Y).only(0..2)]);
+        scene.launch(stream, &[write(X)])?;
+        let others = || {
+            at_once(&[
+                &|| scene.launch(B, &[read(X)]).and_then(|()| scene.synchronize(B)),
+                &|| scene.view(read(X), Forever).and_then(|()| scene.view_and_copy(write(Y).only(2..LEN), C)),
+                &|| {
+                    assert!(scene.view(read(Y).only(0..1), Poll).is_err());
+                    Ok(())
+                },
+            ]);
+            Ok(())
+        };
+        // The first time it is a new operation, and the second time it may be a repeat.
+        (0..2).try_for_each(|_| scene.launch_after(stream, &touches, &others))
+    });
+}
+
+#[test]
+fn an_operation_that_was_asked_about_in_the_driver_is_not_repeated() {
+    explore(SCHEDULES / 10, |scene| {
+        let ask = || {
+            at_once(&[&|| or_refused(scene.view(read(X), Poll)), &|| scene.launch(B, &[write(Y)])]);
+            Ok(())
+        };
+        scene.launch_after(A, &[write(X)], &ask)?;
+        let asked = Point::last_of(&scene.streams[A]);
+        scene.hold(A);
+        scene.launch(A, &[write(X)])?;
+        asked.wait(Forever)
+    });
+}
+
+#[test]
+fn threads_take_turns_on_shared_streams() {
+    explore(SCHEDULES, |scene| {
+        let job = |stream, array| (0..3).try_for_each(|_| scene.launch(stream, &[write(array)]));
+        at_once(&[&|| job(A, X), &|| job(A, Y), &|| job(ADOPTED, X), &|| job(ADOPTED, Y)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_launch_that_the_driver_refuses_hides_no_earlier_one() {
+    explore(SCHEDULES, |scene| {
+        let refused = || or_refused(scene.launch_after(B, &[write(X)], &|| Err(ErrorKind::Locked.into())));
+        at_once(&[&|| scene.launch(A, &[write(X)]), &refused, &|| scene.launch(C, &[read(X)])]);
+        Ok(())
+    });
+}
+
 #[test]
 fn any_mix_of_operations_and_host_locks_is_ordered() {
     explore(2 * SCHEDULES, |scene| {
@@ -164,7 +220,7 @@ fn any_mix_of_operations_and_host_locks_is_ordered() {
 }
 
 fn do_anything(scene: &Scene) -> Result<()> {
-    let stream = one_of([A, B, C]);
+    let stream = one_of([A, B, C, ADOPTED]);
     match thread_rng().gen_range(0..9) {
         0..=2 => scene.launch(stream, &[any_touch()]),
         3 => {

@@ -21,7 +21,9 @@ const DEPTH: usize = 3;
 
 pub(super) struct Scene {
     pub(super) driver: Arc<FakeDriver>,
-    pub(super) streams: [Arc<Timeline>; 3],
+    /// The last is an adopted one.
+    pub(super) streams: [Arc<Timeline>; 4],
+    _adopted: Arc<OwnedStream>,
     arrays: [Tracker; 2],
 }
 
@@ -77,12 +79,24 @@ impl Scene {
         let context = &Arc::new(Context::open(&Api::init(driver.clone())?, 0)?);
         let timelines = Timelines::new(context, |_| Ok(()));
         let stream = || OwnedStream::new(context).map(|stream| timelines.over(stream));
-        let streams = [stream()?, stream()?, stream()?];
-        Ok(Self { driver, streams, arrays: [Tracker::new(context), Tracker::new(context)] })
+        let _adopted = OwnedStream::new(context)?;
+        // SAFETY: the scene keeps the stream alive.
+        let streams = [stream()?, stream()?, stream()?, unsafe { timelines.adopt(_adopted.raw) }?];
+        Ok(Self { driver, streams, _adopted, arrays: [Tracker::new(context), Tracker::new(context)] })
     }
 
     pub(super) fn launch(&self, stream: usize, touches: &[Touch]) -> Result<()> {
-        self.submit(stream, touches, None)
+        self.submit(stream, touches, None, &|| Ok(()))
+    }
+
+    /// A launch whose driver call first runs `in_driver`, which may block or refuse it.
+    pub(super) fn launch_after(
+        &self,
+        stream: usize,
+        touches: &[Touch],
+        in_driver: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        self.submit(stream, touches, None, in_driver)
     }
 
     /// Locks a range for the host, for long enough that other threads can run.
@@ -98,7 +112,7 @@ impl Scene {
     /// Like [`Self::view`], but enqueues a copy to or from the range before it lets go, as a staged view does.
     pub(super) fn view_and_copy(&self, touch: Touch, stream: usize) -> Result<()> {
         self.while_locked(&touch, Holder::User, Deadline::Forever, |lock| {
-            self.submit(stream, std::slice::from_ref(&touch), Some(lock))
+            self.submit(stream, std::slice::from_ref(&touch), Some(lock), &|| Ok(()))
         })
     }
 
@@ -110,11 +124,18 @@ impl Scene {
         self.driver.referee().hold(self.streams[stream].raw.0.addr());
     }
 
-    fn submit(&self, stream: usize, touches: &[Touch], lock: Option<&HostLock>) -> Result<()> {
+    fn submit(
+        &self,
+        stream: usize,
+        touches: &[Touch],
+        lock: Option<&HostLock>,
+        in_driver: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let access = |touch: &Touch| self.arrays[touch.array].access(touch.claim()).under(lock);
         let mut accesses: Vec<_> = touches.iter().map(access).collect();
         let holder = lock.map(|_| this_thread());
         submit(&self.streams[stream], &mut accesses, |_, stream| {
+            in_driver()?;
             self.driver.referee().enqueue(stream.0.addr(), touches, holder);
             Ok(())
         })

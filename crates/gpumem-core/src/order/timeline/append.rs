@@ -1,61 +1,69 @@
 //! Adding an operation to a timeline, behind those of others.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
-use super::{Mark, Point, Queue, Timeline};
+use super::{Enqueuing, Mark, Point, Progress, Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::Result;
-use crate::order::access::Footprint;
+use crate::order::access::{Footprint, covers_all};
 use crate::sync::{MutexGuard, rank};
-use crate::wait::Deadline;
 
 /// How many other streams a stream remembers having waited for. Forgetting only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
 
+/// A timeline whose turn an operation has to wait for before it can try again.
+pub(in crate::order) struct Blocker(pub(in crate::order) Arc<Timeline>);
+
 impl Timeline {
-    /// Enqueues a *repeat*: an operation that uses exactly what the last one did, while that one is still open.
+    /// Begins a *repeat*: an operation that uses exactly what the last one did, while that one is still open.
     /// It takes the same number, and touches no tracker. `None` means that this is no repeat.
     ///
     /// That is safe because whoever has conflicted with the last operation since it was submitted has had to
     /// take its mark or see it finish, and then it is no longer open. So the trackers have no new conflict to
     /// report, and they already hold this number.
     #[inline]
-    pub(in crate::order) fn repeat_last(
-        &self,
+    pub(in crate::order) fn repeat_last<'a>(
+        &'a self,
         uses: &[impl AsRef<Footprint>],
-        enqueue: &mut impl FnMut() -> Result<()>,
-    ) -> Result<Option<u64>> {
+        current: &'a Current,
+    ) -> Option<Enqueuing<'a>> {
         if self.last_digest.load(Ordering::Relaxed) != digest(uses) {
-            return Ok(None);
+            return None;
         }
         let queue = self.queue.lock();
-        if self.last_is_open(&queue)
+        let is_repeat = self.is_free(&queue)
+            && self.last_is_open(&queue)
+            && !queue.is_mark_wanted
             && queue.last.len() == uses.len()
-            && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref())
-        {
-            return enqueue().map(|()| Some(self.last_number()));
-        }
-        Ok(None)
+            && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref());
+        is_repeat.then(|| self.start_enqueuing(&queue, current))
     }
 
-    /// Enqueues an operation that must follow `earlier`, and numbers it.
+    /// Makes the stream wait for `earlier`, and numbers an operation whose driver call the caller then makes.
+    /// `has_turn` says that the caller has this timeline's turn. With a [`Blocker`], nothing has been queued.
     #[inline]
-    pub(in crate::order) fn append(
-        &self,
+    pub(in crate::order) fn append<'a>(
+        self: &'a Arc<Self>,
         uses: &[impl AsRef<Footprint>],
         earlier: &[Point],
-        current: &Current,
-        enqueue: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<u64> {
+        has_turn: bool,
+        current: &'a Current,
+    ) -> Result<Result<Enqueuing<'a>, Blocker>> {
         let mut queue = self.queue.lock();
         let mut waits = SmallVec::new();
-        if !earlier.is_empty() {
-            Queue::marks_to_follow(&mut queue, earlier, &mut waits)?;
+        if !earlier.is_empty()
+            && let Some(blocker) = Queue::marks_to_follow(&mut queue, earlier, &mut waits)?
+        {
+            return Ok(Err(blocker));
+        }
+        if !has_turn && !self.is_free(&queue) {
+            return Ok(Err(Blocker(self.clone())));
         }
         // The mark goes before the waits, or it would stand for other streams' work too.
-        if self.last_is_open(&queue) && !queue.last_is_covered_by(uses) {
+        if self.last_is_open(&queue) && (queue.is_mark_wanted || !covers_all(uses, &queue.last)) {
             self.mark_tail(&mut queue, current)?;
         }
         for (timeline, mark) in &waits {
@@ -63,16 +71,12 @@ impl Timeline {
             unsafe { cuda!(current, cuStreamWaitEvent(self.raw, mark.event.raw, 0)) }?;
             queue.remember_wait(*timeline, mark.number);
         }
-        enqueue()?;
+        queue.is_mark_wanted = false;
         queue.last.clear();
         queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
         self.last_digest.store(digest(uses), Ordering::Relaxed);
-        let number = self.count_one(&mut queue);
-        if self.is_adopted() {
-            // The operation is queued, so it must reach the trackers. If this fails, its mark is only late.
-            _ = self.mark_tail(&mut queue, current);
-        }
-        Ok(number)
+        self.count_one(&mut queue);
+        Ok(Ok(self.start_enqueuing(&queue, current)))
     }
 
     /// Counts all that others have queued on the stream as one open operation, and gives its number. This makes
@@ -102,32 +106,30 @@ fn digest(uses: &[impl AsRef<Footprint>]) -> u64 {
 }
 
 impl Queue {
-    #[inline]
-    fn last_is_covered_by(&self, uses: &[impl AsRef<Footprint>]) -> bool {
-        let covers = |next: &Footprint, last: &Footprint| {
-            next.tracker == last.tracker && next.claim.covers(&last.claim)
-        };
-        self.last.iter().all(|last| uses.iter().any(|next| covers(next.as_ref(), last)))
-    }
-
     /// Gets a mark for each of `earlier` that this stream has not waited for yet, with its timeline's id. The
-    /// queue is unlocked while another timeline is asked, so that no thread holds two.
+    /// queue is unlocked while another timeline is asked, so that no thread holds two. It stops at an operation
+    /// that is still being enqueued.
     fn marks_to_follow(
         queue: &mut MutexGuard<Self, { rank::TIMELINE }>,
         earlier: &[Point],
         marks: &mut SmallVec<[(u64, Mark); 8]>,
-    ) -> Result<()> {
-        for point in earlier {
+    ) -> Result<Option<Blocker>> {
+        for point @ Point { timeline, number } in earlier {
             if !queue.has_waited_for(point) {
-                let mark = MutexGuard::unlocked(queue, || {
-                    point.timeline.check_can_be_awaited()?;
+                let progress = MutexGuard::unlocked(queue, || {
+                    timeline.check_can_be_awaited()?;
                     // After a copy between devices, the other timeline can be in another context.
-                    point.timeline.mark_for(point.number, &point.timeline.context.enter()?, Deadline::Forever)
+                    let current = timeline.context.enter()?;
+                    timeline.mark_in(&mut timeline.queue.lock(), *number, &current)
                 })?;
-                marks.extend(mark.map(|mark| (point.timeline.id, mark)));
+                match progress {
+                    Progress::Finished => {}
+                    Progress::Marked(mark) => marks.push((timeline.id, mark)),
+                    Progress::Enqueuing => return Ok(Some(Blocker(timeline.clone()))),
+                }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn has_waited_for(&self, point: &Point) -> bool {

@@ -2,22 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use gpumem_sys::CU_EVENT_DISABLE_TIMING;
 
-use super::{Mark, Queue, Timeline};
+use super::{Mark, Progress, Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::event::Event;
-use crate::wait::Deadline;
 
 /// One query frees this many events, so that recycling adds little to each operation.
 const RECYCLE_BATCH: usize = 64;
-
-/// How long a future's `poll` waits for a timeline's lock. A launch holds it for microseconds, unless its stream
-/// is full.
-const POLL_GRACE: Duration = Duration::from_millis(1);
 
 impl Timeline {
     /// The last operation's number. On an adopted stream, its owner's work counts as one more operation.
@@ -31,47 +25,33 @@ impl Timeline {
     /// Like [`Self::count_all`], and the operation gets a mark, so that later work cannot delay its waiters.
     pub(in crate::order) fn mark_last(&self) -> Result<u64> {
         let current = self.context.enter()?;
-        self.mark_last_in(&mut self.queue.lock(), &current)
-    }
-
-    /// Like [`Self::mark_last`], but gives `None` while a launch is blocked on the stream.
-    pub(in crate::order) fn try_mark_last(&self) -> Result<Option<u64>> {
-        let current = self.context.enter()?;
-        self.queue
-            .try_lock_for(POLL_GRACE)
-            .map(|mut queue| self.mark_last_in(&mut queue, &current))
-            .transpose()
-    }
-
-    fn mark_last_in(&self, queue: &mut Queue, current: &Current) -> Result<u64> {
-        let number = self.count_all(queue)?;
-        self.mark_in(queue, number, current).map(|_| number)
+        let mut queue = self.queue.lock();
+        let number = self.count_all(&mut queue)?;
+        self.mark_in(&mut queue, number, &current).map(|_| number)
     }
 
     /// On success, no operation so far needs the stream again.
     pub(crate) fn mark_last_if_open(&self) -> Result<()> {
         let mut queue = self.queue.lock();
+        if self.is_enqueuing(&queue) {
+            return Err(ErrorKind::NotReady.into());
+        }
         if self.last_is_open(&queue) { self.mark_tail(&mut queue, &self.context.enter()?) } else { Ok(()) }
     }
 
-    /// The first mark at or after the operation, or `None` if that is known to have finished.
-    pub(super) fn mark_for(
-        &self,
-        number: u64,
-        current: &Current,
-        deadline: Deadline,
-    ) -> Result<Option<Mark>> {
-        self.mark_in(&mut *deadline.lock(&self.queue)?, number, current)
-    }
-
-    pub(super) fn mark_in(&self, queue: &mut Queue, number: u64, current: &Current) -> Result<Option<Mark>> {
+    /// Finds the operation's mark, and records one if it has none.
+    pub(super) fn mark_in(&self, queue: &mut Queue, number: u64, current: &Current) -> Result<Progress> {
         if self.has_passed(number) {
-            return Ok(None);
+            return Ok(Progress::Finished);
         }
         if queue.marks.back().is_none_or(|last| last.number < number) {
+            if self.is_enqueuing(queue) {
+                queue.is_mark_wanted = true;
+                return Ok(Progress::Enqueuing);
+            }
             self.mark_tail(queue, current)?;
         }
-        Ok(Some(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
+        Ok(Progress::Marked(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
     }
 
     /// Asks the driver whether the mark has been reached, and remembers if so.
@@ -83,7 +63,8 @@ impl Timeline {
         Ok(happened)
     }
 
-    /// Records a mark for the last operation. Fails with `Locked` while the stream is being captured.
+    /// Records a mark for the last operation, whose driver call has returned. Fails with `Locked` while the stream is
+    /// being captured.
     pub(super) fn mark_tail(&self, queue: &mut Queue, current: &Current) -> Result<()> {
         let refuse_a_capture =
             || if self.is_captured(current)? { Err(Error::from(ErrorKind::Locked)) } else { Ok(()) };

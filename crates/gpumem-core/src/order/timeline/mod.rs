@@ -10,10 +10,12 @@
 //! An operation with no mark of its own or after it, and not known to have finished, is *open*.
 //!
 //! Invariant: the stream is alive, and no other timeline submits to it, while an operation is open. So for every
-//! unfinished operation a mark with that number or a later one exists, or can be recorded now.
+//! unfinished operation a mark with that number or a later one exists, or can be recorded as soon as the
+//! operation's driver call has returned: see [`turn`].
 
 mod append;
 mod marks;
+mod turn;
 mod waiting;
 
 use std::collections::VecDeque;
@@ -22,17 +24,19 @@ use std::sync::{Arc, OnceLock};
 
 use gpumem_sys::*;
 
+pub(super) use self::append::Blocker;
+pub(super) use self::turn::Enqueuing;
 use super::access::Footprint;
 use super::event::Event;
 use super::timelines::Timelines;
 use crate::context::{Context, Current, OwnedStream, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::sync::{AtomicU64, Mutex, rank};
+use crate::sync::{self, AtomicU64, Mutex, rank};
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
     /// Unique in the process. The stream's handle is not, because streams are reused.
-    id: u64,
+    pub(super) id: u64,
     pub(crate) context: Arc<Context>,
     pub(super) siblings: Arc<Timelines>,
     pub(crate) raw: CUstream,
@@ -47,6 +51,10 @@ pub(crate) struct Timeline {
     /// A digest of `Queue::last`. Only a hint, which spares most operations a second lock.
     last_digest: AtomicU64,
     queue: Mutex<Queue, { rank::TIMELINE }>,
+    /// Whether the last operation's driver call has yet to return. It is set only while `queue` is locked.
+    is_enqueuing: sync::AtomicBool,
+    /// Those who wait for a turn queue up on this.
+    line: Mutex<(), { rank::TURN }>,
     /// The name of its only operation, if that is a resident kernel.
     resident_kernel: OnceLock<String>,
     /// Whether that kernel has been cancelled, and so no longer waits for the host.
@@ -55,8 +63,13 @@ pub(crate) struct Timeline {
 
 #[derive(Debug, Default)]
 struct Queue {
-    /// What the last operation uses.
+    /// What the last operation uses, in the order of [`Footprint::place`].
     last: Vec<Footprint>,
+    /// Whether somebody asked about the last operation while it was being enqueued. The next one then gives it a
+    /// mark, and neither repeats nor covers it.
+    is_mark_wanted: bool,
+    /// Whether somebody has the timeline's turn, or is next to get it.
+    is_reserved: bool,
     /// By rising number.
     marks: VecDeque<Mark>,
     spare_events: Vec<Arc<Event>>,
@@ -69,6 +82,17 @@ struct Queue {
 struct Mark {
     number: u64,
     event: Arc<Event>,
+}
+
+/// How to learn that an operation has finished.
+#[derive(Debug)]
+enum Progress {
+    /// It is known to have.
+    Finished,
+    /// By this mark, which is the first at or after it.
+    Marked(Mark),
+    /// By asking again. It has no mark, and can get none until a driver call on its stream has returned.
+    Enqueuing,
 }
 
 /// One operation of one timeline.
@@ -92,6 +116,8 @@ impl Timeline {
             completed: 0.into(),
             last_digest: 0.into(),
             queue: Mutex::default(),
+            is_enqueuing: false.into(),
+            line: Mutex::default(),
             resident_kernel: OnceLock::new(),
             is_cancelled: false.into(),
         }

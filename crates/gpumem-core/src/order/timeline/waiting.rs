@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use gpumem_sys::EntryPoint::cuStreamQuery;
 
-use super::{Queue, Timeline};
+use super::{Progress, Queue, Timeline};
 use crate::context::{Current, cuda};
 use crate::error::{ErrorKind, Result};
 use crate::order::event::confirmed;
@@ -55,15 +55,23 @@ impl Timeline {
             return Ok(());
         }
         let (current, is_forever) = (self.context.enter()?, matches!(deadline, Deadline::Forever));
-        let mark = {
+        let ask = || {
             let mut queue = deadline.lock(&self.queue)?;
             if !is_forever && self.is_open(&queue, number) && !self.is_captured(&current)? {
                 self.observe_stream(&queue, &current)?;
             }
-            self.mark_in(&mut queue, number, &current)?
+            self.mark_in(&mut queue, number, &current)
         };
-        let Some(mark) = mark else { return Ok(()) };
-        let is_done = || self.observe(&mark, &current);
+        let mut progress = ask()?;
+        if matches!(progress, Progress::Finished) {
+            return Ok(());
+        }
+        let mut is_done = || {
+            if matches!(progress, Progress::Enqueuing) {
+                progress = ask()?;
+            }
+            self.is_reached(&progress, &current)
+        };
         if !matches!(deadline, Deadline::Poll) {
             let stream = self.raw.0;
             outside_locks(move || tracing::trace!(?stream, operation = number, "waiting for the GPU"));
@@ -97,14 +105,26 @@ impl Timeline {
         if self.is_open(&queue, number) && !self.is_exposed.load(Ordering::Relaxed) {
             self.observe_stream(&queue, &current)?;
         }
-        let mark = self.mark_in(&mut queue, number, &current)?;
+        let progress = self.mark_in(&mut queue, number, &current)?;
         drop(queue);
-        mark.map_or(Ok(true), |mark| self.observe(&mark, &current))
+        self.is_reached(&progress, &current)
+    }
+
+    fn is_reached(&self, progress: &Progress, current: &Current) -> Result<bool> {
+        match progress {
+            Progress::Finished => Ok(true),
+            Progress::Marked(mark) => self.observe(mark, current),
+            Progress::Enqueuing => Ok(false),
+        }
     }
 
     /// Asks the stream itself whether it is idle, and remembers if so. A new event takes a moment to be reached
     /// even on an idle stream, so a first poll of that would find finished work busy.
-    fn observe_stream(&self, _locked: &Queue, current: &Current) -> Result<()> {
+    fn observe_stream(&self, queue: &Queue, current: &Current) -> Result<()> {
+        if self.is_enqueuing(queue) {
+            // The stream can be idle only because the last operation has not reached it yet.
+            return Ok(());
+        }
         // SAFETY: the stream is alive while an operation is open.
         let is_idle = unsafe {
             let result = current.table_for(cuStreamQuery).cuStreamQuery(self.raw);

@@ -1,0 +1,94 @@
+//! Taking turns to call the driver on a stream, with no lock held during the call.
+//!
+//! `cuLaunchKernel` blocks while its stream has about a thousand operations queued, and while another thread is in
+//! a call such as `cuMemFree`. We cannot tell beforehand: the depth depends on the card and on the size of the
+//! parameters, and other libraries add to the streams that they share with us. So an operation first gets its
+//! number and goes into the trackers, and then lets go of every lock before it makes its driver call. Until that
+//! call returns, the timeline is *enqueuing*.
+//!
+//! Invariant: while a timeline is enqueuing, no other operation is submitted to it, no mark is recorded on it, and
+//! `cuStreamQuery` is not trusted. So nobody can take the operation for finished before it is in the stream.
+//!
+//! | Who finds a timeline enqueuing | What they do |
+//! |---|---|
+//! | somebody who asks about an operation that has a mark, or about other bytes of the same array | They do not notice. |
+//! | the host, which needs the operation to finish | It learns that it has not, and goes on polling until its deadline. |
+//! | an operation on the same stream, or one that must follow this one | It unlocks everything, waits for a [`Turn`], and starts again. |
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::{Queue, Timeline};
+use crate::context::Current;
+use crate::sync::{AsIfLocked, MutexGuard, rank};
+use crate::wait::Deadline;
+
+/// The right to make the driver call of a timeline's last operation. Dropping it says that the call has returned.
+pub(in crate::order) struct Enqueuing<'a> {
+    timeline: &'a Timeline,
+    current: &'a Current<'a>,
+    pub(in crate::order) number: u64,
+    /// A user's code must not run meanwhile, because it could submit to this stream and so wait for itself.
+    _as_if_locked: AsIfLocked,
+}
+
+/// While this exists, the timeline is not enqueuing, and only the holder can make it so.
+///
+/// A thread that keeps launching on a full stream is enqueuing nearly all the time, so whoever only waited for a gap
+/// might never find one.
+pub(in crate::order) struct Turn<'a> {
+    timeline: &'a Timeline,
+    _first_in_line: MutexGuard<'a, (), { rank::TURN }>,
+}
+
+impl Timeline {
+    #[inline]
+    pub(super) fn is_enqueuing(&self, _locked: &Queue) -> bool {
+        self.is_enqueuing.load(Acquire)
+    }
+
+    /// Whether an operation that has no [`Turn`] may be submitted now.
+    #[inline]
+    pub(super) fn is_free(&self, queue: &Queue) -> bool {
+        !queue.is_reserved && !self.is_enqueuing(queue)
+    }
+
+    /// The caller has found the timeline free, or has its turn.
+    #[inline]
+    pub(super) fn start_enqueuing<'a>(&'a self, _locked: &Queue, current: &'a Current) -> Enqueuing<'a> {
+        self.is_enqueuing.store(true, Relaxed);
+        Enqueuing { timeline: self, current, number: self.last_number(), _as_if_locked: AsIfLocked::new() }
+    }
+
+    /// Waits for the driver call that is under way, and keeps others from starting the next. The caller holds no
+    /// tracker and no other turn, and gives this one up before it makes a call that can block.
+    pub(in crate::order) fn wait_for_turn(&self) -> Turn<'_> {
+        let turn = Turn { timeline: self, _first_in_line: self.line.lock() };
+        self.queue.lock().is_reserved = true;
+        _ = Deadline::Forever.wait(|| Ok(!self.is_enqueuing.load(Acquire)));
+        turn
+    }
+
+    /// Gives an adopted stream's operation its mark at once. If that fails, the mark is only late.
+    fn stop_enqueuing_with_a_mark(&self, current: &Current) {
+        let mut queue = self.queue.lock();
+        self.is_enqueuing.store(false, Release);
+        _ = self.mark_tail(&mut queue, current);
+    }
+}
+
+impl Drop for Enqueuing<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.timeline.is_adopted() {
+            self.timeline.stop_enqueuing_with_a_mark(self.current);
+        } else {
+            self.timeline.is_enqueuing.store(false, Release);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.timeline.queue.lock().is_reserved = false;
+    }
+}
