@@ -4,6 +4,8 @@ mod alloc;
 mod chain;
 mod collect;
 mod copy;
+mod crowds;
+mod full_stream;
 mod graph;
 mod launch;
 mod live;
@@ -54,6 +56,8 @@ const JOBS: &[(&str, Job)] = &[
     ("launch_threads", threads::rows),
     ("sizes", copy::sizes),
     ("scaling", scaling::rows),
+    ("crowds", |rig| crowds::rows(&rig.gpu)),
+    ("full_stream", |rig| full_stream::rows(&rig.gpu)),
 ];
 
 #[derive(Parser)]
