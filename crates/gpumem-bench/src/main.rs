@@ -5,7 +5,9 @@ mod chain;
 mod churn;
 mod collect;
 mod copy;
+mod crowds;
 mod file;
+mod full_stream;
 mod graph;
 mod launch;
 mod live;
@@ -65,6 +67,8 @@ const JOBS: &[(&str, Job)] = &[
     ("sizes", copy::sizes),
     ("sizes_paused", copy::sizes_paused),
     ("scaling", scaling::rows),
+    ("crowds", |rig| crowds::rows(&rig.gpu)),
+    ("full_stream", |rig| full_stream::rows(&rig.gpu)),
 ];
 
 #[derive(Parser)]

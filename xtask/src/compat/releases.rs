@@ -7,10 +7,16 @@ use xshell::{Shell, cmd};
 
 pub const RELEASES: &[Release] = &[Release {
     commit: "cf855d1",
-    left_out: &[(
-        "device::live::overlap::arrays_come_and_go_and_frees_are_put_off",
-        "it asserts that mapped arrays cannot be freed beside a resident kernel, and now they are",
-    )],
+    left_out: &[
+        (
+            "device::overlap::a_full_stream_holds_up_no_poll_and_no_drop",
+            "it waits for `try_host` to refuse an array that a blocked launch only reads, which now succeeds",
+        ),
+        (
+            "device::live::overlap::arrays_come_and_go_and_frees_are_put_off",
+            "it asserts that mapped arrays cannot be freed beside a resident kernel, and now they are",
+        ),
+    ],
 }];
 
 pub struct Release {
