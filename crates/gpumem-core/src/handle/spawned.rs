@@ -69,7 +69,7 @@ impl Launch {
 
     /// Waits for the kernel to end, as a future.
     pub async fn wait_async(&self) -> Result<()> {
-        Point::tail_async(&self.0).await?.reached().await
+        Point::tail_of(&self.0)?.reached().await
     }
 }
 

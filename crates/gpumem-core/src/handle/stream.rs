@@ -103,9 +103,9 @@ impl Stream {
 
     /// Waits for the operations that there are now, as a future.
     pub fn wait_async(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (tail, device) = (Point::tail_async(&self.open.timeline), self.device.clone());
+        let (tail, device) = (Point::tail_of(&self.open.timeline), self.device.clone());
         // Holding the device keeps it from being closed meanwhile.
-        async move { tail.await?.wait_async().await.and(device.check_usable()) }
+        async move { tail?.wait_async().await.and(device.check_usable()) }
     }
 
     /// Whether every operation so far has finished.

@@ -28,11 +28,6 @@ impl Point {
         Ok(Self { timeline: timeline.clone(), number: timeline.mark_last()? })
     }
 
-    /// Like [`Self::tail_of`], as a future. The tail is taken now, and not when the future is first polled.
-    pub(crate) fn tail_async(timeline: &Arc<Timeline>) -> impl Future<Output = Result<Self>> + use<> {
-        std::future::ready(Self::tail_of(timeline))
-    }
-
     /// Fails with `Busy` if the operation is a resident kernel.
     pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
         self.timeline.check_can_be_awaited()?;

@@ -17,7 +17,6 @@ use smallvec::SmallVec;
 use super::access::{Claim, Mode, WHOLE};
 use super::points::Points;
 use super::timeline::Timeline;
-use crate::wait::Deadline;
 
 /// Up to this many parts, or streams in one cell, are cheaper to visit than to ask the driver about.
 const FEW: usize = 32;
@@ -232,7 +231,7 @@ impl Uses {
         self.parts.values_mut().for_each(|part| part.cell.find_conflicts(Mode::Write, None, &mut latest));
         for point in latest.0 {
             // This only refreshes what the timeline knows. A fault is kept for the next caller.
-            let _ = point.wait(Deadline::Poll);
+            let _ = point.timeline.poll(point.number);
         }
         self.parts.retain(|_, part| {
             part.cell.forget_finished();

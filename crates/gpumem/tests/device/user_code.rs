@@ -110,3 +110,21 @@ fn a_wakers_destructor_may_call_gpumem() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_subscriber_may_wait_for_a_replay_on_the_array_that_is_being_copied() {
+    in_own_process(&[], || {
+        let Rig { a, gpu, .. } = &Rig::new()?;
+        let mut array = DeviceArray::<u8>::ones(a, 1000)?;
+        let replay = Arc::new((Graph::record(gpu, |g| g.fill(&mut array, 2))?, gpu.stream()?));
+        let writer = move || {
+            let replay = replay.clone();
+            without_hanging(move || replay.0.replay(&replay.1)).unwrap();
+            std::io::sink()
+        };
+        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(writer);
+        let first = tracing::subscriber::with_default(subscriber.finish(), || array.to_vec())?;
+        assert_eq!((first, array.to_vec()?), (vec![1; 1000], vec![2; 1000]));
+        Ok(())
+    });
+}

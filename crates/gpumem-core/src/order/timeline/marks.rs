@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpumem_sys::CU_EVENT_DISABLE_TIMING;
+use gpumem_sys::{CU_EVENT_DISABLE_TIMING, CUDA_ERROR_CAPTURED_EVENT};
 
 use super::{Mark, Progress, Queue, Timeline};
 use crate::context::{Current, cuda};
@@ -50,8 +50,22 @@ impl Timeline {
                 return Ok(Progress::Enqueuing);
             }
             self.mark_tail(queue, current)?;
+            self.check_last_mark(queue, current)?;
         }
         Ok(Progress::Marked(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
+    }
+
+    /// A short capture can begin and end between the two checks of [`Self::mark_tail`]. Its event would never
+    /// happen, so this discards it, and fails with `Locked`.
+    fn check_last_mark(&self, queue: &mut Queue, current: &Current) -> Result<()> {
+        let mark = queue.marks.back().filter(|_| self.is_exposed.load(Ordering::Relaxed));
+        match mark.map_or(Ok(false), |mark| mark.event.has_happened(current)) {
+            Err(error) => {
+                queue.marks.pop_back();
+                Err(if error.is_driver(CUDA_ERROR_CAPTURED_EVENT) { ErrorKind::Locked.into() } else { error })
+            }
+            Ok(_) => Ok(()),
+        }
     }
 
     /// Asks the driver whether the mark has been reached, and remembers if so.

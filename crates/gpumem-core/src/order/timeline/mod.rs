@@ -155,7 +155,11 @@ impl Timeline {
 
     /// Gives the handle to somebody else, who may queue work on the stream or capture it.
     pub(crate) fn expose(&self) -> CUstream {
-        self.is_exposed.store(true, Ordering::Relaxed);
+        if !self.is_exposed.load(Ordering::Relaxed) {
+            // Whoever has decided under this lock to query the stream does so before a capture can begin.
+            let _queue = self.queue.lock();
+            self.is_exposed.store(true, Ordering::Relaxed);
+        }
         self.raw
     }
 

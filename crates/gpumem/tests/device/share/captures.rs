@@ -160,3 +160,41 @@ fn one_of_our_own_streams_can_be_captured_through_its_handle() -> Result<()> {
     assert_eq!(*array.host()?, [3; 4]);
     Ok(())
 }
+
+#[test]
+fn short_captures_of_our_stream_neither_fail_nor_keep_an_owner() -> Result<()> {
+    let Rig { gpu, .. } = &Rig::new()?;
+    let other = OtherLibrary::beside(gpu);
+    let address = other.allocate(MemoryKind::Device, 4);
+    for _ in 0..2000 {
+        let (stream, (owner, release)) = (gpu.stream()?, owner());
+        // SAFETY: the memory outlives the owner, and has no other use.
+        unsafe { DeviceArray::<u32>::from_raw(&stream, address, 1, owner) }?.fill(&stream, 1)?;
+        // The thread that drops owners is waking about now.
+        (0..fastrand::u32(..2000)).for_each(|_| std::hint::spin_loop());
+        other.capture(stream.as_raw(), thread::yield_now);
+        release.wait();
+    }
+    Ok(())
+}
+
+#[test]
+fn another_threads_allocations_leave_a_capture_of_our_stream_alone() -> Result<()> {
+    let Rig { a, b, gpu, .. } = &Rig::new()?;
+    let (other, raw) = (OtherLibrary::beside(gpu), a.as_raw());
+    thread::scope(|scope| {
+        let allocator = scope.spawn(|| {
+            (0..4000).try_for_each(|_| {
+                // It takes the blocks that the other thread drops, and so asks whether they are idle.
+                let both = (DeviceArray::<u8>::unfilled(b, 1000)?, DeviceArray::<u8>::unfilled(b, 1000)?);
+                drop(both);
+                Ok(())
+            })
+        });
+        while !allocator.is_finished() {
+            drop(DeviceArray::<u8>::zeros(a, 1000)?);
+            other.capture(raw, thread::yield_now);
+        }
+        allocator.join().unwrap()
+    })
+}
