@@ -29,7 +29,7 @@ impl Call<'_> {
 
     /// One side of a copy, and whether it is in the host's memory.
     fn end_at(&mut self, address: u64, bytes: usize) -> Outcome<(End, bool)> {
-        if self.machine.memory.is_pageable(address) {
+        if self.machine.memory.is_pageable(address) && self.machine.reservation(address, 1).is_none() {
             return Ok((End::Pageable(address), true));
         }
         Ok((
