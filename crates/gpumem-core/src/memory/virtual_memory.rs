@@ -41,7 +41,6 @@ fn attribute(context: &Context, attribute: u32) -> Result<i32> {
 
 impl VirtualMemory {
     /// The card's own memory, for that card alone. `None` if the driver has no virtual memory for it.
-    #[allow(dead_code)]
     pub(crate) fn on_device(context: &Arc<Context>) -> Result<Option<Arc<Self>>> {
         Self::at(context, on_card(context.device), vec![on_card(context.device)])
     }
@@ -131,8 +130,9 @@ impl AddressRange {
         unsafe {
             cuda!(current, cuMemCreate(&mut handle, bytes, &self.memory.properties(), 0))?;
             let mapped = cuda!(current, cuMemMap(address, bytes, 0, handle, 0));
-            // The mapping keeps the memory alive from here on.
-            let released = cuda!(current, cuMemRelease(handle));
+            // The mapping keeps the memory alive from here on. A second try keeps one failure from leaking it.
+            let release = || cuda!(current, cuMemRelease(handle));
+            let released = release().inspect_err(|_| _ = release());
             mapped?;
             released
                 .and_then(|()| cuda!(current, cuMemSetAccess(address, bytes, access.as_ptr(), access.len())))
