@@ -118,8 +118,12 @@ impl RetirementQueue {
         if is_crowded { self.destroy_finished(Lane::Quick) } else { Ok(()) }
     }
 
-    /// Waits for the uses in the `DeviceWide` lane and reclaims it, unless there is a resident kernel.
+    /// Waits for the uses in the `Quick` lane and reclaims it. Then does so for the `DeviceWide` lane, unless there
+    /// is a resident kernel.
     pub(crate) fn trim(&self) -> Result<()> {
+        let mut uses = Points::default();
+        self.lane(Lane::Quick).waiting.lock().iter().for_each(|entry| uses.extend(&entry.uses));
+        uses.wait_where_possible()?;
         self.reclaim(Lane::Quick)?;
         // Destroying a graph can retire its modules, hence the second round.
         (0..2).try_for_each(|_| {
