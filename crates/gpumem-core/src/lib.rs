@@ -31,8 +31,8 @@ pub use context::DeviceInfo;
 pub use error::{Doing, Error, ErrorKind, OutOfBounds, Result, Version, check_lengths};
 pub use graph::{ConditionId, Graph, Reach, Recording};
 pub use handle::{
-    Argument, Buffer, Device, Driver, Function, Held, Launch, Module, Owner, Residency, SLOT_WORDS, Slot,
-    SlotLease, Stream, Timestamp,
+    Argument, Buffer, Device, Driver, Function, GrowableBuffer, Held, Launch, Module, Owner, Residency,
+    SLOT_WORDS, Slot, SlotLease, Stream, Timestamp,
 };
 pub use interop::Loan;
 pub use memory::{Advice, LiveAllocation, Location, MAX_ALIGN, MemoryKind, MemoryStats, MemoryUsage, Region};
@@ -57,6 +57,7 @@ unwind_safe!(
     Error,
     ErrorKind,
     Graph,
+    GrowableBuffer,
     HostBytes<'_>,
     Launch,
     Loan,

@@ -16,6 +16,7 @@
 //! | queue and time work | [`Stream`] |
 //! | choose a memory, and make an array | [`Array`] |
 //! | copy, fill, split, or read on the host | [`Slice`], which every array and view derefs to |
+//! | grow an array in place, or cut one into arrays that own their ranges | [`GrowableArray`], [`Parts`] |
 //! | load and launch kernels | [`Module`], [`Kernel`], [`RawKernel`], [`Shape`] |
 //! | read and write memory while a kernel runs | [`live`], [`Slice::peek`] |
 //! | get a tiny result in microseconds | [`reply()`], [`Slice::fetch`], [`Service`] |
@@ -78,8 +79,8 @@ pub mod live;
 mod pipeline;
 
 pub use array::{
-    Array, DeviceArray, Element, HostView, HostViewMut, MappedArray, Rejected, Slice, UnifiedArray, View,
-    ViewMut, kind,
+    Array, DeviceArray, Element, GrowableArray, HostView, HostViewMut, MappedArray, Parts, Rejected, Slice,
+    UnifiedArray, View, ViewMut, kind,
 };
 /// Elements are [`bytemuck::Pod`]. To derive that without depending on `bytemuck` yourself, add
 /// `#[bytemuck(crate = "gpumem::bytemuck")]`.

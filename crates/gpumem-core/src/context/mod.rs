@@ -94,7 +94,6 @@ impl Context {
 
     /// Tells a driver that checks bounds how long the array at this address is now. See `DriverApi::note_array`.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn note_array(&self, address: CUdeviceptr, bytes: usize) {
         self.table().note_array(address, bytes);
     }

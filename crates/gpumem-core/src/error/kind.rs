@@ -211,6 +211,18 @@ pub enum ErrorKind {
     )]
     #[non_exhaustive]
     HeaderTooNew { found: usize, newest: usize },
+
+    /// A growable array would pass the maximum length that it was made with.
+    #[error(
+        "{len} elements pass the array's maximum of {max_len}; truncate it, or make it with a larger maximum"
+    )]
+    OverMaximum { len: usize, max_len: usize },
+    /// The process has too few addresses left for a growable array's maximum.
+    #[error(
+        "{bytes} bytes of addresses cannot be reserved; give growable arrays smaller maximums, or raise `ulimit -v`"
+    )]
+    #[non_exhaustive]
+    OutOfAddresses { bytes: usize },
 }
 
 impl ErrorKind {

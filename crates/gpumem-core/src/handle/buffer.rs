@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::device::Device;
+use super::growable::Growth;
 use super::open_stream::{OpenStream, Owner};
 use crate::code::Loaded;
 use crate::error::Result;
@@ -27,6 +28,7 @@ pub(crate) enum Provider {
     /// The module of a bound global.
     Module(Arc<Loaded>),
     Foreign(Foreign),
+    Growth(Growth),
 }
 
 /// What another library's memory belongs to.
@@ -81,6 +83,12 @@ impl Buffer {
         self.allocation.region()
     }
 
+    /// Makes a share of it stand for some bytes. A [`GrowableBuffer`](crate::GrowableBuffer) then keeps their memory.
+    pub fn hold(self: Arc<Self>, range: Range<usize>, mode: Mode) -> Held {
+        self.note_share(range.end);
+        Held { buffer: self, range, mode }
+    }
+
     /// Waits for the operations that conflict with using the range in `mode`. Unlike a host view, this keeps
     /// nobody out.
     pub fn wait(&self, range: Range<usize>, mode: Mode) -> Result<()> {
@@ -116,6 +124,7 @@ impl Buffer {
             Provider::Foreign(foreign) if foreign.owner.is_some() => {
                 device.retired.push_owner(uses, foreign);
             }
+            Provider::Growth(growth) => growth.pieces.retire(uses, &device.retired),
             _ => {}
         }
     }

@@ -3,6 +3,7 @@
 //! | The two sides | The copy |
 //! |---|---|
 //! | at most one is device memory | `cuMemcpyAsync`, on a stream of the card that has the device memory |
+//! | device memory on both, of which one is a growable array's | in pieces through pinned memory, since only its own card can reach that |
 //! | cards with peer access | `cuMemcpyAsync` |
 //! | cards without it, whose pools can never grant access to any card | `cuMemcpyPeerAsync` |
 //! | any other two cards | in pieces through pinned memory, with each card copying its own side |
@@ -40,6 +41,9 @@ impl Stream {
             return Ok(());
         }
         match [from, to].map(|(device, region)| (region.kind() == MemoryKind::Device).then_some(device)) {
+            [Some(_), Some(_)] if from.1.is_private() || to.1.is_private() => {
+                self.copy_through_host(from, to)
+            }
             [Some(_), Some(_)] if connect(source, target)? => self.copy_directly(from.1, to.1),
             [Some(_), Some(_)] if pool_may_be_shared(&source.0)? || pool_may_be_shared(&target.0)? => {
                 self.copy_through_host(from, to)

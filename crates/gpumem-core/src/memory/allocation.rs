@@ -26,6 +26,8 @@ pub(crate) struct Allocation {
     pool: Option<Arc<Pool>>,
     /// Whether it may be in constant memory, which only the driver's own copies and fills can write.
     pub(crate) is_constant: bool,
+    /// Whether only its own card can reach it, even where peer access is on.
+    pub(crate) is_private: bool,
 }
 
 impl Allocation {
@@ -33,7 +35,14 @@ impl Allocation {
         let (kind, address) = (pool.source.kind(), block.address);
         block.tracker.label.bytes.store(len, Ordering::Relaxed);
         outside_locks(move || tracing::trace!(?kind, bytes = len, address, "allocating"));
-        Self { block: ManuallyDrop::new(block), len, kind, pool: Some(pool.clone()), is_constant: false }
+        Self {
+            block: ManuallyDrop::new(block),
+            len,
+            kind,
+            pool: Some(pool.clone()),
+            is_constant: false,
+            is_private: false,
+        }
     }
 
     pub(crate) fn empty(context: &Arc<Context>, kind: MemoryKind) -> Self {
@@ -56,7 +65,14 @@ impl Allocation {
 
     fn unpooled(block: Block, kind: MemoryKind) -> Self {
         let len = block.capacity;
-        Self { block: ManuallyDrop::new(Box::new(block)), len, kind, pool: None, is_constant: false }
+        Self {
+            block: ManuallyDrop::new(Box::new(block)),
+            len,
+            kind,
+            pool: None,
+            is_constant: false,
+            is_private: false,
+        }
     }
 
     #[inline]
@@ -174,6 +190,10 @@ impl<'a> Region<'a> {
 
     pub(crate) fn is_constant(self) -> bool {
         self.allocation.is_constant
+    }
+
+    pub(crate) fn is_private(self) -> bool {
+        self.allocation.is_private
     }
 
     pub(crate) fn overlaps(self, other: Region) -> bool {

@@ -127,7 +127,6 @@ impl Heap {
 
     /// Counts device memory that the caller gets from the driver itself, through `obtain`. If the card is full, this
     /// frees the caches and calls `obtain` once more.
-    #[allow(dead_code)]
     pub(crate) fn charge(&self, bytes: usize, mut obtain: impl FnMut() -> Result<()>) -> Result<Charge> {
         let charge = Charge::new(&self.device, bytes)?;
         let is_full = |error: &crate::Error| error.is_driver(CUDA_ERROR_OUT_OF_MEMORY);

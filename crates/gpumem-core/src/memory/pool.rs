@@ -249,7 +249,6 @@ pub(crate) struct Charge {
     bytes: usize,
 }
 
-#[allow(dead_code)]
 impl Charge {
     pub(super) fn new(pool: &Arc<Pool>, bytes: usize) -> Result<Self> {
         pool.reserve(bytes)?.keep();

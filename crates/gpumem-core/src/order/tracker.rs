@@ -122,6 +122,13 @@ impl Tracker {
         self.state.get_mut().uses.unfinished()
     }
 
+    /// The operations that conflict with `claim`, and are not known to have finished.
+    pub(crate) fn conflicts(&self, claim: &Claim) -> Points {
+        let mut earlier = Points::default();
+        self.state.lock().uses.find_conflicts(claim, None, &mut earlier);
+        earlier
+    }
+
     /// Waits for the operations that conflict with `claim` now, and locks nothing.
     pub(crate) fn wait_for_conflicts(&self, claim: &Claim) -> Result<()> {
         self.context.check_usable()?;

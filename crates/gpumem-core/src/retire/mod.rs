@@ -8,6 +8,7 @@
 //! |---|---|---|---|
 //! | a block from the driver's pool, evicted from the cache | its tracker's | `Quick` | `cuMemFreeAsync` |
 //! | any other block that is evicted or cannot be reused | its tracker's | `DeviceWide` | `cuMemFree`, `cuMemFreeHost` or `cuMemHostUnregister` |
+//! | memory that a growable array has given up | its tracker's, on those bytes | `Quick` | `cuMemUnmap` |
 //! | a stream | its last operation | `Quick` | makes it a spare one |
 //! | a bound global | its tracker's | `Quick` | lets go of its module |
 //! | a module | the last operation of each of the device's streams | `DeviceWide` | `cuModuleUnload` |

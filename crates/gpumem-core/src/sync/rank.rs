@@ -12,7 +12,8 @@ pub(crate) const WATCHER_ROUND: u8 = 1;
 pub(crate) const DEVICE_WIDE: u8 = 2;
 /// One lane of the retirement queue, while a thread destroys what has finished in it.
 pub(crate) const RECLAIM: u8 = 3;
-/// The stream and the buffer for small peeks, and a stream's count of its staged uploads.
+/// The stream and the buffer for small peeks, a stream's count of its staged uploads, and the pieces that a
+/// growable array has given up.
 pub(crate) const TRANSFER: u8 = 4;
 /// An allocation's tracker. `submit` takes those of all its allocations, by rising id.
 pub(crate) const TRACKER: u8 = 5;

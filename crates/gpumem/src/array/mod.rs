@@ -2,10 +2,12 @@
 
 mod arange;
 mod element;
+mod growable;
 mod host;
 mod iter;
 pub mod kind;
 mod owned;
+mod parts;
 mod peek;
 mod rejected;
 mod slice;
@@ -15,9 +17,11 @@ mod view;
 
 pub use element::Element;
 pub(crate) use element::bytes_for;
+pub use growable::GrowableArray;
 pub use host::{HostView, HostViewMut};
 pub(crate) use iter::until_an_error;
 pub use owned::{Array, DeviceArray, MappedArray, UnifiedArray};
+pub use parts::Parts;
 pub use rejected::Rejected;
 pub use slice::Slice;
 pub(crate) use slice::check_chunk_len;

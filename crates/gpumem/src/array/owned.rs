@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -51,7 +51,8 @@ pub type UnifiedArray<T> = Array<T, kind::Unified>;
 #[doc(alias("cudaHostUnregister", "cuMemHostUnregister"))]
 pub struct Array<T, K> {
     slice: Stored<T>,
-    /// Shared only with the module of a bound global, the kernel's end of a live object, graphs and loans.
+    /// Shared with the other parts of the allocation, whose bytes are not ours, and with the module of a bound
+    /// global, the kernel's end of a live object, graphs and loans.
     buffer: Arc<Buffer>,
     kind: PhantomData<K>,
 }
@@ -140,11 +141,11 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     /// Names it, for errors, traces and [`Device::live_allocations`].
+    ///
+    /// A label belongs to the allocation, so naming one of its [parts](Self::into_parts) names them all.
     #[must_use]
     pub fn with_label(self, label: &str) -> Self {
-        if self.buffer.device().check_usable().is_ok() {
-            self.region().set_label(label);
-        }
+        self.set_label(label);
         self
     }
 
@@ -160,7 +161,13 @@ impl<T: Element, K: Kind> Array<T, K> {
     }
 
     pub(crate) fn from_buffer(buffer: Arc<Buffer>) -> Result<Self> {
-        Ok(Self { slice: Span::whole(&buffer)?.stored(), buffer, kind: PhantomData })
+        let all = 0..buffer.region().len();
+        Self::from_range(buffer, all)
+    }
+
+    /// An array of some bytes of a buffer, which no other array may have.
+    pub(crate) fn from_range(buffer: Arc<Buffer>, bytes: Range<usize>) -> Result<Self> {
+        Ok(Self { slice: Span::of(&buffer, bytes)?.stored(), buffer, kind: PhantomData })
     }
 
     /// Makes peeks and pokes wait for what has been done to a new array so far.
@@ -176,6 +183,7 @@ impl<T: Element, K: Kind> Array<T, K> {
         outcome
     }
 
+    /// The whole allocation, of which the array may be only a part.
     pub(crate) fn shared_buffer(&self) -> &Arc<Buffer> {
         &self.buffer
     }

@@ -43,12 +43,12 @@ unsafe impl<T: Send + Sync> Send for Span<T> {}
 unsafe impl<T: Send + Sync> Sync for Span<T> {}
 
 impl<T: Element> Span<T> {
-    /// All of a buffer, which the caller keeps alive.
-    pub(super) fn whole(buffer: &Arc<Buffer>) -> Result<Self> {
+    /// Some bytes of a buffer, which the caller keeps alive.
+    pub(super) fn of(buffer: &Arc<Buffer>, bytes: Range<usize>) -> Result<Self> {
         Ok(Self {
             buffer: pointer_to(buffer),
-            offset: 0,
-            len: count_in::<T>(buffer.region())?,
+            offset: bytes.start,
+            len: count_in::<T>(buffer.region().part(bytes))?,
             element: PhantomData,
         })
     }
@@ -135,6 +135,12 @@ impl<T: Element> Slice<T> {
         self.region().label().as_deref().map(Into::into)
     }
 
+    pub(super) fn set_label(&self, label: &str) {
+        if self.buffer().device().check_usable().is_ok() {
+            self.region().set_label(label);
+        }
+    }
+
     /// Puts the array's label on an error.
     #[inline]
     pub(crate) fn about<R>(&self, outcome: Result<R>) -> Result<R> {
@@ -159,6 +165,8 @@ impl<T: Element> Slice<T> {
     }
 
     /// Its bytes, kept alive beyond this borrow. Only the run-time locks then keep host views apart from them.
+    ///
+    /// Every share of a growable array's buffer must come from here, or the array could unmap its bytes.
     pub(crate) fn held(&self, mode: Mode) -> Held {
         let buffer = self.span.buffer.as_ptr();
         // SAFETY: the pointer is that of an `Arc` which our array still holds.
@@ -166,7 +174,7 @@ impl<T: Element> Slice<T> {
             Arc::increment_strong_count(buffer);
             Arc::from_raw(buffer)
         };
-        Held { buffer, range: self.span.bytes(), mode }
+        buffer.hold(self.span.bytes(), mode)
     }
 
     pub(super) fn cast_span<U: Element>(&self) -> Result<Span<U>> {

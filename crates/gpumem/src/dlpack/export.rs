@@ -1,9 +1,8 @@
 //! Making tensors of our arrays. An export is a loan that its deleter ends.
 
 use std::ptr::{NonNull, fn_addr_eq, null_mut};
-use std::sync::Arc;
 
-use gpumem_core::{Buffer, Doing, ErrorKind, Loan, Mode, Result, check_lengths};
+use gpumem_core::{Doing, ErrorKind, Held, Loan, Mode, Result, check_lengths};
 
 use super::abi::{CUDA, Description, VERSION, Versioned};
 use super::scalar::Scalar;
@@ -18,8 +17,8 @@ pub(super) struct Export {
     /// The shape, and then the strides.
     numbers: Vec<i64>,
     pub(super) loan: Option<Loan>,
-    /// The array's memory, if it was moved and not leased.
-    pub(super) moved: Option<Arc<Buffer>>,
+    /// The array's bytes, if it was moved and not leased.
+    pub(super) moved: Option<Held>,
 }
 
 impl<T: Scalar, K: Kind> Array<T, K> {
@@ -37,7 +36,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     /// [`Locked`](crate::ErrorKind::Locked) if a host view, a loan or a lease of the array is in the way, or
     /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel has the array.
     pub fn into_dlpack(self, consumer: &Stream, shape: &[usize]) -> Result<Tensor, Rejected<Self>> {
-        self.export(consumer, shape, Some(self.shared_buffer().clone()))
+        self.export(consumer, shape, Some(self.held(Mode::Write)))
             .map_err(|error| Rejected { error, value: self })
     }
 
@@ -59,7 +58,7 @@ impl<T: Scalar, K: Kind> Array<T, K> {
         self.export(consumer, shape, None)
     }
 
-    fn export(&self, consumer: &Stream, shape: &[usize], moved: Option<Arc<Buffer>>) -> Result<Tensor> {
+    fn export(&self, consumer: &Stream, shape: &[usize], moved: Option<Held>) -> Result<Tensor> {
         let start = numbers_of(shape, self.len())
             .and_then(|numbers| Ok((numbers, self.begin_loan(consumer, Mode::Write)?)));
         let (numbers, loan) = self.about(start).doing("exporting an array")?;

@@ -50,8 +50,9 @@ impl<T: Scalar, K: Kind> Array<T, K> {
     fn take_back(stream: &Stream, tensor: &mut Tensor) -> Result<Option<Self>> {
         let Some(export) = tensor.as_own_export() else { return Ok(None) };
         let kind = stream.0.device().actual_kind(K::KIND);
-        let moved = export.moved.clone().filter(|buffer| buffer.region().kind() == kind);
-        let Some(array) = moved.map(Self::from_buffer).transpose()? else { return Ok(None) };
+        let moved = export.moved.clone().filter(|held| held.buffer.region().kind() == kind);
+        let Some(moved) = moved else { return Ok(None) };
+        let array = Self::from_range(moved.buffer, moved.range)?;
         stream.0.device().check_same(&array.device().0)?;
         export.loan.take().map_or(Ok(()), Loan::end)?;
         array.begin_loan(stream, Mode::Write)?.end().map(|()| Some(array))

@@ -59,11 +59,14 @@ impl<T: Element, K: Kind> Array<T, K> {
     ///
     /// # Errors
     /// [`InvalidInput`](ErrorKind::InvalidInput) unless it has an owner of this type, or while a graph or a
-    /// lease has the array.
+    /// lease has the array. Of an array's [parts](Self::into_parts), only the last one alive can give the owner back.
     pub fn into_owner<O: 'static>(mut self) -> Result<O, Rejected<Self>> {
         // SAFETY: on success we drop it.
         let owner = self.with_sole_buffer(|buffer| unsafe { buffer.take_owner() });
-        let is_shared = || Err(ErrorKind::invalid("a graph or a lease still has the array").into());
+        let is_shared = || {
+            Err(ErrorKind::invalid("a graph or a lease still has the array, or another part of it is alive")
+                .into())
+        };
         owner
             .unwrap_or_else(is_shared)
             .doing("giving foreign memory back")

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use gpumem_core::{Argument, Mode};
 
 use super::end::KernelEnd;
-use crate::array::{Array, Element, Slice, View, ViewMut};
+use crate::array::{Array, Element, GrowableArray, Slice, View, ViewMut};
 use sealed::{Class, Reach};
 
 /// The parameter `gpumem::In<T>`: elements that the kernel only reads. Pass `&array` or a view.
@@ -190,5 +190,9 @@ macro_rules! arrays_for {
         )*
     };
 }
-arrays_for!(In, Mode::Read; &Array<T, K>, K; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;);
-arrays_for!(InOut, Mode::Write; &mut Array<T, K>, K; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;);
+arrays_for!(In, Mode::Read;
+    &Array<T, K>, K; &GrowableArray<T>; &Slice<T>; &View<'_, T>; &ViewMut<'_, T>; View<'_, T>;
+);
+arrays_for!(InOut, Mode::Write;
+    &mut Array<T, K>, K; &mut GrowableArray<T>; &mut Slice<T>; &mut ViewMut<'_, T>; ViewMut<'_, T>;
+);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpumem_core::{Held, MemoryKind, Mode, Result};
 
-use crate::array::{Array, Element, Slice, View, ViewMut};
+use crate::array::{Array, Element, GrowableArray, Slice, View, ViewMut};
 use crate::device::Stream;
 
 /// What a [`pipeline()`](crate::pipeline()) reads: a `&` of a Rust slice, array or `Vec`, or of a gpumem array or view.
@@ -92,8 +92,10 @@ macro_rules! ends {
 ends! { PipelineInput:
     Rust(&'a [T]); Rust(&'a [T; N], const N: usize); Rust(&'a Vec<T>);
     Array(&'a Slice<T>); Array(&'a Array<T, K>, K); Array(&'a View<'_, T>); Array(&'a ViewMut<'_, T>);
+    Array(&'a GrowableArray<T>);
 }
 ends! { PipelineOutput:
     Rust(&'a mut [T]); Rust(&'a mut [T; N], const N: usize); Rust(&'a mut Vec<T>);
     Array(&'a mut Slice<T>); Array(&'a mut Array<T, K>, K); Array(&'a mut ViewMut<'_, T>);
+    Array(&'a mut GrowableArray<T>);
 }
