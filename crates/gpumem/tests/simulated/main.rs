@@ -9,6 +9,7 @@ mod devices;
 mod executors;
 mod failures;
 mod graphs;
+mod growing;
 #[cfg(target_os = "linux")]
 mod loading;
 mod parsers;

@@ -1,5 +1,6 @@
 //! An array of any kind, together with what it should hold.
 
+use std::any::Any;
 use std::mem;
 use std::ops::{DerefMut, Range};
 
@@ -7,9 +8,12 @@ use gpumem::*;
 
 use super::Checked;
 use super::piece::{Lock, Piece, unless_locked};
-use super::program::{Memory, Place};
+use super::program::{MAX_LEN, Memory, Place};
 
-type AnyArray = Box<dyn DerefMut<Target = Slice<u32>> + Send>;
+trait Elements: DerefMut<Target = Slice<u32>> + Send + Any {}
+impl<A: DerefMut<Target = Slice<u32>> + Send + Any> Elements for A {}
+
+type AnyArray = Box<dyn Elements>;
 
 pub struct Modelled {
     pub memory: Memory,
@@ -21,6 +25,7 @@ pub struct Modelled {
 #[derive(Default)]
 pub struct Model {
     pub number: usize,
+    /// With those that have been truncated, which a graph may still be using too.
     pub values: Vec<u32>,
     pub forgotten: Vec<Lock>,
 }
@@ -49,6 +54,62 @@ impl Modelled {
 
     pub fn pinned(gpu: &Device, values: Vec<u32>) -> Result<Self> {
         Ok(Self::new(Memory::Mapped, Box::new(MappedArray::pin(gpu, values.clone())?), values))
+    }
+
+    pub fn parts(
+        memory: Memory,
+        stream: &Stream,
+        lens: [usize; 2],
+        gap: usize,
+        value: u32,
+    ) -> Result<[Self; 2]> {
+        fn cut<K: kind::Kind>(
+            stream: &Stream,
+            lens: [usize; 2],
+            gap: usize,
+            value: u32,
+        ) -> Result<[AnyArray; 2]> {
+            let mut parts = Array::<u32, K>::filled(stream, lens[0] + gap + lens[1], value)?.into_parts();
+            let first = parts.take::<u32>(lens[0])?;
+            parts.skip(gap * size_of::<u32>())?;
+            Ok([Box::new(first), Box::new(parts.take::<u32>(lens[1])?)])
+        }
+        let parts = match memory {
+            Memory::Device => cut::<kind::Device>(stream, lens, gap, value),
+            Memory::Mapped => cut::<kind::Mapped>(stream, lens, gap, value),
+            Memory::Unified => cut::<kind::Unified>(stream, lens, gap, value),
+        };
+        Ok(parts?.map(|part| {
+            let values = vec![value; part.len()];
+            Self::new(memory, part, values)
+        }))
+    }
+
+    pub fn growable(stream: &Stream, len: usize, value: u32) -> Result<Self> {
+        let mut array = GrowableArray::with_max_len(&stream.device(), MAX_LEN)?;
+        array.resize(stream, len.min(MAX_LEN), value)?;
+        Ok(Self::new(Memory::Device, Box::new(array), vec![value; MAX_LEN]))
+    }
+
+    pub fn is_growable(&self) -> bool {
+        (&*self.array as &dyn Any).is::<GrowableArray<u32>>()
+    }
+
+    /// Changes a growable array's length. Any new elements should be these values.
+    pub fn change(
+        &mut self,
+        values: impl IntoIterator<Item = u32>,
+        change: impl FnOnce(&mut GrowableArray<u32>) -> Checked,
+    ) -> Checked {
+        let old_len = self.array.len();
+        change((&mut *self.array as &mut dyn Any).downcast_mut().expect("it is growable"))?;
+        let added = self.model.values[..self.array.len()].iter_mut().skip(old_len);
+        added.zip(values).for_each(|(element, value)| *element = value);
+        Ok(())
+    }
+
+    pub fn room(&self) -> usize {
+        MAX_LEN - self.array.len()
     }
 
     fn new(memory: Memory, array: AnyArray, values: Vec<u32>) -> Self {

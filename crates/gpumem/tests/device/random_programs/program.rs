@@ -10,6 +10,8 @@ pub const STREAMS: usize = 3;
 pub const MOST_ARRAYS: usize = 4;
 /// They recur, so that blocks are recycled and whole arrays fit each other.
 const LENGTHS: &[usize] = &[8, 8, 8, 8, 8, 24, 24, 80, 1, 0];
+/// Of a growable array. Programs often reach it, because a use of that many is tracked as one of the whole.
+pub const MAX_LEN: usize = 80;
 
 #[derive(Debug, Clone)]
 pub enum Step {
@@ -49,6 +51,24 @@ pub enum Action {
     Pin {
         len: usize,
         first: u32,
+    },
+    /// Fills one block, and cuts two arrays out of it with a gap between them.
+    Parts {
+        memory: Memory,
+        lens: [usize; 2],
+        gap: usize,
+        stream: usize,
+        value: u32,
+    },
+    Growable {
+        len: usize,
+        stream: usize,
+        value: u32,
+    },
+    /// Changes one of the growable arrays, if there is any.
+    Change {
+        array: usize,
+        change: Change,
     },
     Drop {
         array: usize,
@@ -134,6 +154,15 @@ pub enum Action {
     Trim,
 }
 
+/// What is done to a growable array. It is kept to [`MAX_LEN`] elements.
+#[derive(Debug, Clone, Copy)]
+pub enum Change {
+    Resize { len: usize, stream: usize, value: u32 },
+    ExtendFromSlice { count: usize, stream: usize, first: u32 },
+    ExtendFromArray { from: Place, stream: usize },
+    Truncate { len: usize, shrink: bool },
+}
+
 /// A step of a graph.
 #[derive(Debug, Clone, Copy)]
 pub enum Node {
@@ -191,6 +220,7 @@ macro_rules! action {
 fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         10 => allocation(),
+        14 => action!(Change { array: 0..MOST_ARRAYS, change: change() }),
         3 => action!(Drop { array: 0..MOST_ARRAYS }),
         12 => action!(Fill { to: place(), stream: stream(), value: value() }),
         14 => action!(Copy { from: place(), to: place(), stream: stream() }),
@@ -221,12 +251,29 @@ fn node() -> impl Strategy<Value = Node> {
 }
 
 fn allocation() -> impl Strategy<Value = Action> {
-    let (memory, len) = (|| select(&[Memory::Mapped, Memory::Device, Memory::Unified]), || select(LENGTHS));
+    let memory = || select(&[Memory::Mapped, Memory::Device, Memory::Unified]);
     prop_oneof![
         6 => action!(Allocate { memory: memory(), len: len(), streams: [stream(), stream()], value: value() }),
         2 => action!(FromSlice { memory: memory(), len: len(), stream: stream(), first: value() }),
         1 => action!(Pin { len: len(), first: value() }),
+        2 => action!(Parts { memory: memory(), lens: [len(), len()], gap: 0..3_usize, stream: stream(), value: value() }),
+        3 => action!(Growable { len: len(), stream: stream(), value: value() }),
     ]
+}
+
+/// Only an empty array gives up its memory at these sizes, so truncating to nothing is common.
+fn change() -> impl Strategy<Value = Change> {
+    prop_oneof![
+        3 => (len(), stream(), value()).prop_map(|(len, stream, value)| Change::Resize { len, stream, value }),
+        1 => (len(), stream(), value()).prop_map(|(count, stream, first)| Change::ExtendFromSlice { count, stream, first }),
+        2 => (place(), stream()).prop_map(|(from, stream)| Change::ExtendFromArray { from, stream }),
+        3 => (prop_oneof![Just(0), len()], prop::bool::weighted(0.8)).prop_map(|(len, shrink)| Change::Truncate { len, shrink }),
+    ]
+}
+
+/// A few are of any size, and so need a block of their own, or leave part of a recycled one unused.
+fn len() -> impl Strategy<Value = usize> {
+    prop_oneof![5 => select(LENGTHS), 1 => 0..200_usize]
 }
 
 /// Half are whole arrays, which are tracked apart from other ranges.

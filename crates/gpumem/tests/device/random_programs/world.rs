@@ -4,12 +4,13 @@ use std::sync::Barrier;
 use std::thread;
 
 use gpumem::*;
+use proptest::prop_assert_eq;
 
 use super::Checked;
 use super::array::{Model, Modelled};
 use super::graph::{Effect, Recorded};
-use super::piece::{Add, Piece, Relay};
-use super::program::{Action, MOST_ARRAYS, Memory, Node, Place, STREAMS};
+use super::piece::{Add, Piece, Relay, unless_locked};
+use super::program::{Action, Change, MAX_LEN, MOST_ARRAYS, Memory, Node, Place, STREAMS};
 use crate::support::Rig;
 
 pub struct World {
@@ -46,6 +47,8 @@ impl World {
     pub fn may_block(&self, action: &Action) -> bool {
         match *action {
             Action::Allocate { .. }
+            | Action::Parts { .. }
+            | Action::Growable { .. }
             | Action::Drop { .. }
             | Action::Fill { .. }
             | Action::Copy { .. }
@@ -55,6 +58,7 @@ impl World {
             | Action::Replay { .. }
             | Action::FanOut { .. } => false,
             Action::FromSlice { memory, .. } => memory == Memory::Device,
+            Action::Change { change, .. } => matches!(change, Change::ExtendFromSlice { .. }),
             Action::Fetch { wait, .. } => wait,
             Action::Upload { to, .. } => self.arrays.is_on_card(to),
             Action::HostView { of, poll, .. } => !poll || self.arrays.is_on_card(of),
@@ -79,6 +83,14 @@ impl World {
                 arrays.add(|| Modelled::from_slice(memory, &all[stream], (first..).take(len).collect()))
             }
             Action::Pin { len, first } => arrays.add(|| Modelled::pinned(gpu, (first..).take(len).collect())),
+            Action::Parts { memory, lens, gap, stream, value } => {
+                let parts = Modelled::parts(memory, &all[stream], lens, gap, value)?;
+                parts.into_iter().try_for_each(|part| arrays.add(|| Ok(part)))
+            }
+            Action::Growable { len, stream, value } => {
+                arrays.add(|| Modelled::growable(&all[stream], len, value))
+            }
+            Action::Change { array, change } => arrays.change(array, change, all),
             Action::Drop { array } => {
                 arrays.remove(array);
                 Ok(())
@@ -209,6 +221,43 @@ impl Arrays {
     fn remove(&mut self, array: usize) {
         if self.0.len() > 2 {
             self.1.push(self.0.remove(array % self.0.len()).model);
+        }
+    }
+
+    fn change(&mut self, array: usize, change: Change, streams: &[Stream]) -> Checked {
+        let growable = (0..self.0.len()).filter(|&index| self.0[index].is_growable());
+        let Some(index) = growable.cycle().nth(array) else { return Ok(()) };
+        let room = self.0[index].room();
+        match change {
+            Change::Resize { len, stream, value } => {
+                self.0[index].change(std::iter::repeat(value), |array| {
+                    array.resize(&streams[stream], len.min(MAX_LEN), value)?;
+                    prop_assert_eq!(array.len(), len.min(MAX_LEN));
+                    Ok(())
+                })
+            }
+            Change::ExtendFromSlice { count, stream, first } => {
+                let values: Vec<u32> = (first..).take(count.min(room)).collect();
+                self.0[index].change(first.., |array| Ok(array.extend_from_slice(&streams[stream], &values)?))
+            }
+            Change::ExtendFromArray { from, stream } => {
+                let source = self.index(from);
+                let source = if source == index { (source + 1) % self.0.len() } else { source };
+                let [source, target] = self.0.get_disjoint_mut([source, index])?;
+                let mut from = source.at(from);
+                let from = from.first(from.len().min(room))?;
+                target.change(from.model.iter().copied(), |array| {
+                    let len = array.len();
+                    let outcome = array.extend_from_array(&streams[stream], &from.view);
+                    let added = unless_locked(outcome, from.is_locked(false))?.map_or(0, |()| from.len());
+                    prop_assert_eq!(array.len(), len + added);
+                    Ok(())
+                })
+            }
+            Change::Truncate { len, shrink } => self.0[index].change([], |array| {
+                array.truncate(len);
+                Ok(if shrink { array.shrink_to_fit() } else { Ok(()) }?)
+            }),
         }
     }
 
