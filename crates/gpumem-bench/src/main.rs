@@ -5,6 +5,7 @@ mod chain;
 mod collect;
 mod copy;
 mod graph;
+mod grow;
 mod launch;
 mod live;
 mod measure;
@@ -32,6 +33,7 @@ const JOBS: &[(&str, Job)] = &[
     ("alloc_device", |rig| alloc::device(rig, false)),
     ("alloc_device_sync", |rig| alloc::device(rig, true)),
     ("alloc_mapped", alloc::mapped),
+    ("grow", grow::rows),
     ("host_view", alloc::host_view),
     ("upload", copy::upload),
     ("download", copy::download),
