@@ -156,14 +156,14 @@ impl Pieces {
         spare.into_iter().rev().for_each(|piece| tail.leaving.push_front(Leaving::new(piece, shrink)));
         drop(tail);
         // SAFETY: the queue has seen `uses` end, and the caller promises that there are no others.
-        retired.push(Lane::Quick, uses, move |current| unsafe { shared.unmap(shrink, current) });
+        retired.push_memory(uses, move |current| unsafe { shared.unmap(shrink, current) });
     }
 
     /// Frees all the memory and the addresses, once the array's last `uses` have ended. It suits a `Drop`.
     pub(crate) fn retire(self, uses: Points, retired: &Arc<RetirementQueue>) {
         let Self { kept, shared, .. } = self;
         let last: Vec<_> = kept.into_inner().into_iter().map(|piece| Leaving::new(piece, u64::MAX)).collect();
-        retired.push(Lane::Quick, uses, move |current| {
+        retired.push_memory(uses, move |current| {
             let mut tail = shared.tail.lock();
             last.into_iter().rev().for_each(|piece| tail.leaving.push_front(piece));
             drop(tail);

@@ -58,6 +58,8 @@ pub(super) struct Entries {
 
 pub(super) struct Entry {
     pub(super) uses: Points,
+    /// Whether it came from [`RetirementQueue::push_memory`].
+    is_memory: bool,
     destroy: ManuallyDrop<Box<Destroy>>,
     pub(super) context: Arc<Context>,
 }
@@ -85,9 +87,22 @@ impl RetirementQueue {
         uses: Points,
         destroy: impl FnOnce(&Current) -> Result<()> + Send + 'static,
     ) {
-        let destroy = ManuallyDrop::new(Box::new(destroy) as Box<Destroy>);
+        self.push_entry(lane, uses, false, Box::new(destroy));
+    }
+
+    /// Like [`Self::push`] to the `Quick` lane, for memory that [`Self::trim`] should wait for.
+    pub(crate) fn push_memory(
+        self: &Arc<Self>,
+        uses: Points,
+        free: impl FnOnce(&Current) -> Result<()> + Send + 'static,
+    ) {
+        self.push_entry(Lane::Quick, uses, true, Box::new(free));
+    }
+
+    fn push_entry(self: &Arc<Self>, lane: Lane, uses: Points, is_memory: bool, destroy: Box<Destroy>) {
+        let destroy = ManuallyDrop::new(destroy);
         let Some(context) = self.context.upgrade().filter(|context| !context.is_inherited()) else { return };
-        let (entries, entry) = (self.lane(lane), Entry { uses, destroy, context });
+        let (entries, entry) = (self.lane(lane), Entry { uses, is_memory, destroy, context });
         entries.len.fetch_add(1, Ordering::Relaxed);
         entries.waiting.lock().push_back(entry);
         if lane == Lane::UserCode {
@@ -118,11 +133,13 @@ impl RetirementQueue {
         if is_crowded { self.destroy_finished(Lane::Quick) } else { Ok(()) }
     }
 
-    /// Waits for the uses in the `Quick` lane and reclaims it. Then does so for the `DeviceWide` lane, unless there
-    /// is a resident kernel.
+    /// Waits for the uses of the memory in the `Quick` lane, and reclaims that lane. Then waits for the uses in the
+    /// `DeviceWide` lane and reclaims it, unless there is a resident kernel.
     pub(crate) fn trim(&self) -> Result<()> {
         let mut uses = Points::default();
-        self.lane(Lane::Quick).waiting.lock().iter().for_each(|entry| uses.extend(&entry.uses));
+        let quick = self.lane(Lane::Quick).waiting.lock();
+        quick.iter().filter(|entry| entry.is_memory).for_each(|entry| uses.extend(&entry.uses));
+        drop(quick);
         uses.wait_where_possible()?;
         self.reclaim(Lane::Quick)?;
         // Destroying a graph can retire its modules, hence the second round.
