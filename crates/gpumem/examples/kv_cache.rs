@@ -17,11 +17,14 @@ const MOST_TOKENS: usize = 4096;
 /// Less than the sequences need together.
 const LIMIT: usize = 11 << 20;
 
+type Embed = Kernel<(In<u8>, In<u32>, u32, InOut<u32>)>;
+type Attend = Kernel<(In<u32>, u32, u32, InOut<u32>)>;
+
 struct Model {
     embeddings: DeviceArray<u8>,
     gains: DeviceArray<u32>,
-    embed: Kernel<(In<u8>, In<u32>, u32, InOut<u32>)>,
-    attend: Kernel<(In<u32>, u32, u32, InOut<u32>)>,
+    embed: Embed,
+    attend: Attend,
 }
 
 struct Sequence {

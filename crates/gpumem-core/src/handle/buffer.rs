@@ -28,7 +28,7 @@ pub(crate) enum Provider {
     /// The module of a bound global.
     Module(Arc<Loaded>),
     Foreign(Foreign),
-    Growth(Growth),
+    Growth(Box<Growth>),
 }
 
 /// What another library's memory belongs to.

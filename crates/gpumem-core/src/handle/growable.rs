@@ -57,7 +57,8 @@ impl GrowableBuffer {
             unsafe { Allocation::borrowed(&parts.context, MemoryKind::Device, addresses, maximum) };
         allocation.is_private = true;
         parts.heap.register(&allocation);
-        let provider = Some(Box::new(Provider::Growth(Growth { pieces, held_end: Mutex::new(0) })));
+        let growth = Box::new(Growth { pieces, held_end: Mutex::new(0) });
+        let provider = Some(Box::new(Provider::Growth(growth)));
         let buffer = Arc::new(Buffer { allocation, provider, device: device.clone() });
         let mut growable = Self { buffer, capacity: 0 };
         growable.update_capacity();
