@@ -20,6 +20,8 @@ const CACHE_SLACK: usize = MIB / 2;
 const RESIDENT_SLACK: usize = 16 * MIB;
 const HEAP_SLACK: usize = MIB;
 const MOST_MANAGED: usize = 64 * MIB;
+/// Dropped vectors stay pinned while the service runs, up to half of this. The warm-up reaches that.
+const MAPPED_BUDGET: usize = 64 << 10;
 const KINDS: [&str; 4] = ["device", "mapped", "unified", "staging"];
 
 #[test]
@@ -88,7 +90,8 @@ fn run_rounds(threads: u64, rounds: u64, length: Duration) -> Checked<Vec<Sample
     let service = Service::start(&triple, Shape::grid(2).block(1), PATIENCE, |requests| (requests,))?;
     let (before, mut samples) = (Sample::take(&rig.gpu)?, Vec::new());
     println!("Bytes are of {KINDS:?}");
-    thread::scope(|scope| {
+    rig.gpu.set_cache_budget(MemoryKind::Mapped, MAPPED_BUDGET);
+    let outcome = thread::scope(|scope| {
         // Owned here, so that a failure stops it and frees any thread that is stuck behind it.
         let mut service = service;
         let (report, reports) = mpsc::channel();
@@ -124,7 +127,9 @@ fn run_rounds(threads: u64, rounds: u64, length: Duration) -> Checked<Vec<Sample
         }
         service.shutdown()?;
         Ok(samples)
-    })
+    });
+    rig.gpu.set_cache_budget(MemoryKind::Mapped, 1024 * MIB);
+    outcome
 }
 
 /// Runs at least one program, and says how many.
@@ -146,11 +151,8 @@ fn beside_a_service(step: Step) -> Option<Step> {
     let adapt = |action| match action {
         // Recording waits for every kernel, so it would be `Busy`, and there is nothing to replay.
         Action::Record { .. } | Action::Replay { .. } => None,
-        // These two leave a block that cannot be reused, and that is not freed while the service runs.
+        // This leaves a block that cannot be reused, and that is not freed while the service runs.
         Action::ForgetView { .. } => None,
-        Action::Pin { len, first } => {
-            Some(Action::FromSlice { memory: program::Memory::Mapped, len, stream: 0, first })
-        }
         other => Some(other),
     };
     match step {
