@@ -44,7 +44,7 @@ pub fn judge(site: &Site, run: &Run) -> Result<Ending, &'static str> {
 
 /// Whether the call frees something, or prepares for that.
 fn is_release(site: &Site) -> bool {
-    ["Drop>::drop", "Entry::destroy", "RetirementQueue::release"]
+    ["Drop>::drop", "Entry::destroy", "Pieces::retire", "RetirementQueue::release"]
         .iter()
         .any(|function| site.stack.contains(function))
 }
