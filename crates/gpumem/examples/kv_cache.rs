@@ -2,6 +2,7 @@
 //! a cache that grows in place by one row for each token.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::path::Path;
 
 use gpumem::{
@@ -87,8 +88,11 @@ fn save(path: &Path, embeddings: &[u8], gains: &[u32]) -> std::io::Result<()> {
 
 impl Model {
     fn load(stream: &Stream, path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(Error::other)?;
-        let mut parts = DeviceArray::from_slice(stream, &bytes)?.with_label("weights").into_parts();
+        let file = File::open(path).map_err(Error::other)?;
+        let bytes = file.metadata().map_err(Error::other)?.len() as usize;
+        let mut weights = DeviceArray::<u8>::unfilled(stream, bytes)?.with_label("weights");
+        weights.read_from_file(&file, 0)?;
+        let mut parts = weights.into_parts();
         let embeddings = parts.take(VOCABULARY * KEY_LEN)?;
         parts.align_to(256)?;
         let gains = parts.take(KEY_LEN)?;

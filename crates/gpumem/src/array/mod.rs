@@ -4,6 +4,7 @@ mod arange;
 mod element;
 mod growable;
 mod host;
+mod io;
 mod iter;
 pub mod kind;
 mod owned;
