@@ -9,6 +9,7 @@ mod crowds;
 mod file;
 mod full_stream;
 mod graph;
+mod grow;
 mod launch;
 mod live;
 mod measure;
@@ -40,6 +41,7 @@ const JOBS: &[(&str, Job)] = &[
     ("churn_zeros", |rig| churn::device(rig, true)),
     ("churn_mapped", churn::mapped),
     ("pinning_neighbour", churn::neighbour),
+    ("grow", grow::rows),
     ("host_view", alloc::host_view),
     ("upload", copy::upload),
     ("upload_4m", copy::upload_4m),

@@ -220,6 +220,18 @@ pub enum ErrorKind {
     #[non_exhaustive]
     NotFreed { bytes: usize },
 
+    /// A growable array would pass the maximum length that it was made with.
+    #[error(
+        "{len} elements pass the array's maximum of {max_len}; truncate it, or make it with a larger maximum"
+    )]
+    OverMaximum { len: usize, max_len: usize },
+    /// The process has too few addresses left for a growable array's maximum.
+    #[error(
+        "{bytes} bytes of addresses cannot be reserved; give growable arrays smaller maximums, or raise `ulimit -v`"
+    )]
+    #[non_exhaustive]
+    OutOfAddresses { bytes: usize },
+
     /// A file, a reader or a writer failed or ended early. The first `done` of the transfer's `len` bytes are
     /// complete. `cause` is also the error's `source`, and its kind is `UnexpectedEof` if the input was too short.
     #[error("only {done} of {len} bytes were transferred: {cause}")]

@@ -157,7 +157,6 @@ impl Heap {
 
     /// Counts device memory that the caller gets from the driver itself, through `obtain`. If the card is full, this
     /// frees the caches and calls `obtain` once more.
-    #[allow(dead_code)]
     pub(crate) fn charge(&self, bytes: usize, mut obtain: impl FnMut() -> Result<()>) -> Result<Charge> {
         let pool = &self.device;
         pool.when_there_is_room(|| {

@@ -19,13 +19,13 @@ mod eviction;
 mod free_list;
 mod heap;
 mod migration;
+mod pieces;
 mod pool;
 mod raw_pool;
 mod registry;
 mod segments;
 mod source;
 mod subscription;
-#[allow(dead_code)]
 mod virtual_memory;
 
 pub use accounts::MemoryUsage;
@@ -35,4 +35,5 @@ pub use block::{MAX_ALIGN, MemoryKind};
 pub(crate) use heap::Heap;
 pub use heap::MemoryStats;
 pub use migration::{Advice, Location};
+pub(crate) use pieces::Pieces;
 pub use registry::LiveAllocation;

@@ -227,7 +227,6 @@ pub(crate) struct Charge {
     pub(super) bytes: usize,
 }
 
-#[allow(dead_code)]
 impl Charge {
     /// Says that no array has the memory any more. It counts as waiting to be freed until the result is dropped.
     pub(crate) fn into_pending(self) -> impl Send + 'static {
