@@ -40,9 +40,10 @@ fn with_gpumem(Rig { gpu, stream, .. }: &Rig, seed: u64, writes: bool) -> Result
 
 fn with_raw(raw: &Raw, seed: u64, writes: bool) -> Result<(f64, usize)> {
     let (mut arrays, mut steps, mut held) = ([0; ARRAYS], steps(seed).into_iter(), 0_u64);
-    // SAFETY: we free each allocation once.
-    let free = |address| {
-        if address == 0 { Ok(()) } else { unsafe { call!(raw, cuMemFreeAsync(address, raw.stream)) } }
+    let free = |address| match address {
+        0 => Ok(()),
+        // SAFETY: we free each allocation once.
+        _ => unsafe { call!(raw, cuMemFreeAsync(address, raw.stream)) },
     };
     let mean = time(STEPS, || {
         let (index, bytes) = steps.next().unwrap_or_default();

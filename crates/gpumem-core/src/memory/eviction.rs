@@ -151,12 +151,10 @@ impl Pool {
         }
         let uses = block.tracker.last_uses();
         let waited = if matches!(if_busy, IfBusy::Wait) { uses.wait_where_possible() } else { Ok(()) };
-        match waited
-            .and_then(|()| uses.have_ended())
-            .and_then(|has_ended| Ok((has_ended, self.context.enter()?)))
-        {
-            // SAFETY: the block is from this source, and its uses have ended.
+        let has_ended = waited.and_then(|()| uses.have_ended());
+        match has_ended.and_then(|has_ended| Ok((has_ended, self.context.enter()?))) {
             Ok((true, current)) if self.source.lane(&block) == Lane::Quick => {
+                // SAFETY: the block is from this source, and its uses have ended.
                 unsafe { self.source.release(*block, &current) }?
             }
             Ok((true, _)) => self.retire(block),

@@ -83,8 +83,8 @@ impl Source {
             Self::Pinned => *address = pinned()?,
             // SAFETY: the pointer is valid.
             Self::Plain => unsafe { cuda!(current, cuMemAlloc_v2(address, bytes)) }?,
-            // SAFETY: the pointer is valid.
             Self::Managed => {
+                // SAFETY: the pointer is valid.
                 unsafe { cuda!(current, cuMemAllocManaged(address, bytes, CU_MEM_ATTACH_GLOBAL)) }?
             }
         }

@@ -39,6 +39,11 @@ pub(super) fn attribute(context: &Context, attribute: u32) -> Result<i32> {
     unsafe { cuda!(context.api, cuDeviceGetAttribute(&mut value, attribute, context.device)) }.map(|()| value)
 }
 
+/// For a call that frees something, whose failure would leak it.
+fn twice(call: impl Fn() -> Result<()>) -> Result<()> {
+    call().or_else(|_| call())
+}
+
 impl VirtualMemory {
     /// The card's own memory, for that card alone. `None` if the driver has no virtual memory for it.
     pub(crate) fn on_device(context: &Arc<Context>) -> Result<Option<Arc<Self>>> {
@@ -58,11 +63,12 @@ impl VirtualMemory {
         unsafe { cuda!(context.api, cuDeviceGetCount(&mut cards)) }?;
         // Drivers before 12.9 have no attribute for it, and not every system has it, so we try one piece.
         let memory = Self::at(context, host, (0..cards).map(on_card).chain([host]).collect()).ok().flatten();
+        let current = context.enter()?;
         let Some(Ok(trial)) = memory.as_ref().map(|memory| memory.allocate(memory.granularity)) else {
             return Ok(None);
         };
         // SAFETY: all of it is mapped, and nothing has used it.
-        unsafe { trial.free(trial.len, &context.enter()?) }.map(|()| memory)
+        unsafe { trial.free(trial.len, &current) }.map(|()| memory)
     }
 
     fn at(
@@ -157,9 +163,9 @@ impl AddressRange {
         // SAFETY: the caller's promise.
         unsafe {
             if mapped > 0 {
-                self.unmap(0, mapped, current)?;
+                twice(|| self.unmap(0, mapped, current))?;
             }
-            cuda!(current, cuMemAddressFree(self.address, self.len))
+            twice(|| cuda!(current, cuMemAddressFree(self.address, self.len)))
         }
     }
 }

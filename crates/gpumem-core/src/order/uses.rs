@@ -237,10 +237,24 @@ impl Uses {
             part.cell.forget_finished();
             !part.cell.0.is_empty()
         });
+        self.merge_neighbours();
         self.whole.forget_finished();
         let in_parts: usize = self.parts.values().map(|part| part.cell.0.len()).sum();
         (self.effort, self.sweep_at) = (0, 2 * (in_parts + FEW) + self.whole.0.len());
         self.summary = None;
+    }
+
+    /// Joins parts that touch and have the same unfinished uses. Otherwise an array that is appended to, and read
+    /// from its start each time, would keep a part for each append.
+    fn merge_neighbours(&mut self) {
+        let mut merged: Vec<(usize, Part)> = Vec::with_capacity(self.parts.len());
+        for (start, part) in std::mem::take(&mut self.parts) {
+            match merged.last_mut() {
+                Some((_, last)) if last.end == start && last.cell.is_like(&part.cell) => last.end = part.end,
+                _ => merged.push((start, part)),
+            }
+        }
+        self.parts = merged.into_iter().collect();
     }
 }
 
@@ -252,6 +266,15 @@ impl Use {
 }
 
 impl Cell {
+    /// Whether the same operations conflict with both, now and later.
+    fn is_like(&self, other: &Self) -> bool {
+        let is_alike = |(a, b): (&Use, &Use)| {
+            let have_same_writer = a.wrote == b.wrote || a.timeline.has_passed(a.wrote.max(b.wrote));
+            Arc::ptr_eq(&a.timeline, &b.timeline) && a.used == b.used && have_same_writer
+        };
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(is_alike)
+    }
+
     #[inline]
     fn is_crowded(&self) -> bool {
         self.0.len() > FEW

@@ -213,7 +213,8 @@ impl<T: Element> MappedArray<T> {
     /// Pins a vector where it is, with no copy.
     ///
     /// Pinning takes about as long as copying, so it pays for a vector that is used many times.
-    /// After the array is dropped, the vector is freed with the [cache](Device::set_cache_budget).
+    /// After the array is dropped, the vector is freed with the [cache](Device::set_cache_budget). That waits for
+    /// every kernel, so it may be put off. While such vectors fill half of the cache's budget, this copies instead.
     ///
     /// # Errors
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`OverLimit`](crate::ErrorKind::OverLimit) if the

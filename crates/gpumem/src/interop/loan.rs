@@ -104,8 +104,8 @@ macro_rules! loans {
             /// Like dropping it, but reports a failure.
             ///
             /// # Errors
-            /// [`Driver`](crate::ErrorKind::Driver) or [`Fault`](crate::ErrorKind::Fault) if the end cannot
-            /// be recorded. The elements then stay locked and alive for ever, as if the loan were forgotten.
+            /// [`Fault`](crate::ErrorKind::Fault) once a kernel has faulted, or [`Forked`](crate::ErrorKind::Forked)
+            /// in a forked child.
             pub fn end(self) -> Result<()> {
                 self.loan.end().doing("ending a loan")
             }

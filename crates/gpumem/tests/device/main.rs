@@ -32,3 +32,4 @@ mod support;
 mod threads;
 mod unified;
 mod user_code;
+mod varying_load;
