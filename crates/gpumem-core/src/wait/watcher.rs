@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::deadline::{LOOK_AT_STREAM, pause};
+use super::deadline::{Deadline, LOOK_AT_STREAM, pause};
 use crate::error::{ErrorKind, Result};
 use crate::sync::{AtomicBool, Mutex, rank, thread};
 
@@ -31,6 +31,8 @@ struct Shared {
     thread: OnceLock<thread::Thread>,
     /// Held while the thread has a probe, and so perhaps the last handle to a stream or an array.
     round: Mutex<(), { rank::WATCHER_ROUND }>,
+    /// Each thread of [`Watcher::off_thread`] holds a clone, until it has let go of its call and its outcome.
+    blocking_threads: Arc<()>,
     is_closed: AtomicBool,
 }
 
@@ -66,8 +68,8 @@ pub fn pending_if_not_ready<T>(
 
 impl Watcher {
     pub(crate) fn new() -> Self {
-        let (added, thread, round) = Default::default();
-        Self(Arc::new(Shared { added, thread, round, is_closed: false.into() }))
+        let (added, thread, round, blocking_threads) = Default::default();
+        Self(Arc::new(Shared { added, thread, round, blocking_threads, is_closed: false.into() }))
     }
 
     pub(crate) fn alarm(&self, waker: &Waker, probe: impl Fn(bool) -> bool + Send + Sync + 'static) -> Alarm {
@@ -121,9 +123,12 @@ impl Watcher {
     ) -> Result<T> {
         let outcome = Arc::new(Mutex::<_>::new(None));
         let (for_thread, for_probe, own_call) = (outcome.clone(), outcome.clone(), call.clone());
+        let counted = self.0.blocking_threads.clone();
         let run = move || {
             let value = catch_unwind(AssertUnwindSafe(own_call));
             *for_thread.lock() = Some(value);
+            drop(for_thread);
+            drop(counted);
         };
         if thread::Builder::new().name("gpumem-blocking".into()).spawn(run).is_err() {
             return call();
@@ -133,8 +138,10 @@ impl Watcher {
         value.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    /// Waits until the thread has let go of the alarms that have been dropped so far.
+    /// Waits until the thread has let go of the alarms that have been dropped so far, and until the calls of
+    /// [`Self::off_thread`] have ended, which go on when their futures are dropped.
     pub(crate) fn finish_round(&self) {
+        _ = Deadline::Forever.wait(|| Ok(Arc::strong_count(&self.0.blocking_threads) == 1));
         drop(self.0.round.lock());
     }
 }
