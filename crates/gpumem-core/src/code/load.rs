@@ -142,6 +142,7 @@ impl Loader {
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().cast::<c_void>(), std::ptr::without_provenance_mut(LOG_BYTES - 1)];
         let mut raw = CUmodule::default();
+        self.timelines.settle();
         // SAFETY: the caller vouches for the image, and the log has the size that we give.
         let outcome = unsafe {
             cuda!(

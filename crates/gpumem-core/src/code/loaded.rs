@@ -111,9 +111,10 @@ impl Drop for Loaded {
     /// module waits for all that has been submitted on its device. Other devices can use only its bound globals,
     /// and each of those holds the module until its own uses have ended.
     fn drop(&mut self) {
-        let raw = self.raw;
+        let (raw, timelines) = (self.raw, self.timelines.clone());
         if !self.timelines.context.is_inherited() {
             self.retired.push(Lane::DeviceWide, self.timelines.unfinished(), move |current| {
+                timelines.settle();
                 // SAFETY: no handle to the module is left, and its uses have ended.
                 unsafe { cuda!(current, cuModuleUnload(raw)) }
             });

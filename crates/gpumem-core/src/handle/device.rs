@@ -245,7 +245,7 @@ impl Parts {
         let timelines = Timelines::new(&context, move |since| neighbours.check_progress(since));
         let new_timeline = || OwnedStream::new(&context).map(|stream| timelines.over(stream));
         let pool_timeline = context.info.memory_pools.then(new_timeline).transpose()?;
-        let heap = Heap::new(&context, (resident, retired), pool_timeline)?;
+        let heap = Heap::new(&timelines, (resident, retired), pool_timeline)?;
         let loader = Loader::new(&timelines, (resident, retired), new_timeline()?);
         let streams = Arc::new(Streams {
             pool: StreamPool::new(&context, resident),

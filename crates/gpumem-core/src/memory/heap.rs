@@ -19,7 +19,7 @@ use super::subscription::Subscription;
 use super::virtual_memory::VirtualMemory;
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
-use crate::order::Timeline;
+use crate::order::{Timeline, Timelines};
 use crate::resident::ResidentKernels;
 use crate::retire::RetirementQueue;
 use crate::sync::outside_locks;
@@ -55,10 +55,11 @@ pub(crate) struct Heap {
 impl Heap {
     /// `pool_timeline` orders the allocations and frees of the driver's pool, on a card that has pools.
     pub(crate) fn new(
-        context: &Arc<Context>,
+        timelines: &Arc<Timelines>,
         (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
         pool_timeline: Option<Arc<Timeline>>,
     ) -> Result<Arc<Self>> {
+        let context = &timelines.context;
         let on_host = VirtualMemory::on_host(context)?;
         let pinned = || {
             on_host
@@ -68,7 +69,7 @@ impl Heap {
         let managed = if context.info.concurrent_managed_access { Source::Managed } else { pinned() };
         let on_card = pool_timeline.map(DriverPool::new).transpose()?.map_or(Source::Plain, Source::Pooled);
         let pool = |source, cache_budget, frees_from| {
-            Pool::new(context, (resident, retired), source, Policy { cache_budget, frees_from })
+            Pool::new(timelines, (resident, retired), source, Policy { cache_budget, frees_from })
         };
         Ok(Arc::new(Self {
             context: context.clone(),

@@ -9,8 +9,9 @@ use super::cache::{Cache, size_class};
 use super::source::{Request, Source};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
+use crate::order::Timelines;
 use crate::resident::ResidentKernels;
-use crate::retire::RetirementQueue;
+use crate::retire::{Lane, RetirementQueue};
 use crate::sync::Mutex;
 use crate::wait::Deadline;
 
@@ -22,6 +23,7 @@ const REMEMBERED_SIZES: usize = 16;
 #[derive(Debug)]
 pub(super) struct Pool {
     pub(super) context: Arc<Context>,
+    timelines: Arc<Timelines>,
     pub(super) source: Arc<Source>,
     pub(super) resident: Arc<ResidentKernels>,
     pub(super) retired: Arc<RetirementQueue>,
@@ -54,13 +56,14 @@ pub(super) struct Reservation<'a> {
 
 impl Pool {
     pub(super) fn new(
-        context: &Arc<Context>,
+        timelines: &Arc<Timelines>,
         (resident, retired): (&Arc<ResidentKernels>, &Arc<RetirementQueue>),
         source: Source,
         policy: Policy,
     ) -> Arc<Self> {
         Arc::new(Self {
-            context: context.clone(),
+            context: timelines.context.clone(),
+            timelines: timelines.clone(),
             source: Arc::new(source),
             resident: resident.clone(),
             retired: retired.clone(),
@@ -183,7 +186,11 @@ impl Pool {
     /// Hands a block to the retirement queue, to be freed after its last use.
     pub(super) fn retire(&self, mut block: Box<Block>) {
         let (source, pending) = (self.source.clone(), self.pending.add(block.capacity));
-        self.retired.push(source.lane(&block), block.tracker.last_uses(), move |current| {
+        let (lane, timelines) = (source.lane(&block), self.timelines.clone());
+        self.retired.push(lane, block.tracker.last_uses(), move |current| {
+            if lane == Lane::DeviceWide {
+                timelines.settle();
+            }
             drop(pending);
             // SAFETY: the block is from this source, and the queue has seen its uses end.
             unsafe { source.release(*block, current) }

@@ -64,6 +64,13 @@ impl Timelines {
         let all: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
         all.iter().map(Point::last_of).collect()
     }
+
+    /// Comes just before a driver call that always waits for every kernel. While a thread waits inside such a call,
+    /// the driver holds up all other threads' launches and copies, so we wait for our own work out here.
+    pub(crate) fn settle(&self) {
+        // The second round is for a long kernel that came during the first. The call itself reports any failure.
+        _ = (0..2).try_for_each(|_| self.unfinished().wait_where_possible());
+    }
 }
 
 impl fmt::Debug for Timelines {

@@ -149,3 +149,25 @@ fn large_host_copies_pass_a_streams_unrelated_work() -> Result<()> {
     assert!(DeviceArray::from_slice(a, &data)?.to_vec()? == data);
     gate.open()
 }
+
+#[test]
+fn a_view_is_written_back_while_another_thread_waits_to_load_or_to_trim() -> Result<()> {
+    let rig @ Rig { a, b, gpu, .. } = &Rig::new()?;
+    let waiters: [&(dyn Fn() -> Result<()> + Sync); 2] = [&|| gpu.load(PTX).map(drop), &|| gpu.trim()];
+    for wait_for_every_kernel in waiters {
+        let mut array = DeviceArray::<u32>::zeros(a, LEN)?;
+        gpu.trim()?;
+        drop(MappedArray::pin(gpu, vec![0_u8; 100])?);
+        let (mut view, gate) = (array.host_mut()?, rig.hold(b)?);
+        view[0] = 7;
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(wait_for_every_kernel);
+            std::thread::sleep(Duration::from_millis(200));
+            drop(view);
+            assert!(!waiter.is_finished());
+            gate.open().and(waiter.join().unwrap())
+        })?;
+        assert_eq!(array.to_vec()?[0], 7);
+    }
+    Ok(())
+}
