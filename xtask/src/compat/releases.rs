@@ -16,6 +16,14 @@ pub const RELEASES: &[Release] = &[Release {
             "device::live::overlap::arrays_come_and_go_and_frees_are_put_off",
             "it asserts that mapped arrays cannot be freed beside a resident kernel, and now they are",
         ),
+        (
+            "simulated::catches::a_deadlock_in_a_blocking_call_or_in_polling",
+            "it expects a load to wait inside `cuModuleLoadDataEx`, where it held up other threads; it now polls first",
+        ),
+        (
+            "simulated::devices::peer_access_is_turned_on_once_where_it_exists",
+            "it counts one `cuMemPoolSetAccess` for each card, and a card now has two pools",
+        ),
     ],
 }];
 

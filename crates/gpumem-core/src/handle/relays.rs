@@ -34,7 +34,7 @@ impl Relays {
             Some(relay) => relay,
             None => {
                 self.drop_those(|relay| relay.stream.timeline.is_idle().unwrap_or(true));
-                Relay { serves, stream: streams.open()?, buffers: Vec::new() }
+                Relay { serves, stream: streams.open_one()?, buffers: Vec::new() }
             }
         };
         let outcome = copy(&mut relay);

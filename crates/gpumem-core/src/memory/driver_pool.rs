@@ -2,10 +2,10 @@
 //!
 //! Small blocks have a pool to themselves. They stay in our cache for long, and would cut up the large ones' room.
 //!
-//! The calls go to a stream that has no other work, and that therefore waits for nothing. There is one exception. A
-//! large block that only the allocating stream is still using is freed on that stream. While that free is unfinished,
-//! the stream's large blocks are allocated and freed there too. So a host that runs ahead of the card needs no more
-//! memory for that.
+//! The calls go to a stream that has no other work, and that therefore waits for nothing. There is one exception. Once
+//! the cache is over its budget, a large block that only the allocating stream is still using is freed on that stream.
+//! While that free is unfinished, the stream's large blocks are allocated and freed there too. So a host that runs
+//! ahead of the card needs no more memory for that.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! Which cached blocks a pool gives up, and when. This happens on a miss and in `trim`, never in a drop.
 //!
 //! Invariant: a call that waits for every kernel is made only for an allocation of at least
-//! [`Policy::frees_from`](super::pool::Policy) bytes, for one that would otherwise pass the limit or fail, or by `trim`.
+//! [`Policy::frees_from`](super::pool::Policy) bytes, for one that would otherwise pass the limit or fail, for
+//! a unified one beside more advised blocks than the default budget, or by `trim`.
 
 use std::sync::Arc;
 
@@ -24,14 +25,22 @@ impl Pool {
     /// Brings the pool within its budget and its limit before it gets a new block, whose `bytes` the caller has
     /// reserved. Gives the spare bytes that the source may keep.
     pub(super) fn make_room(&self, bytes: usize, Request { size, follower }: Request) -> Result<usize> {
-        self.evict(Tenure::Brief, 0, IfBusy::Skip(follower))?;
+        self.evict(Tenure::Brief, 0, IfBusy::Skip(None))?;
         let state = self.state.lock();
         let (budget, below_limit, cached) =
             (state.accounts.cache_budget, state.accounts.below_limit(), state.cache.bytes());
         drop(state);
         let allowed = budget.unwrap_or(self.policy.cache_budget).min(below_limit);
-        let may_free = size >= self.policy.frees_from || cached + self.pending.get() > below_limit;
+        // Advised blocks cannot be reused, and a program may never make a large allocation that would free them.
+        let piles_up =
+            matches!(*self.source, Source::Managed) && self.pending.get() > self.policy.cache_budget;
+        let may_free =
+            size >= self.policy.frees_from || cached + self.pending.get() > below_limit || piles_up;
 
+        // A block that is allocated behind a stream's work makes its other users wait, so that is kept for need.
+        if cached > allowed {
+            self.evict(Tenure::Brief, 0, IfBusy::Skip(follower))?;
+        }
         // What cannot be reused goes first.
         if cached + self.pending.get() > allowed {
             self.reclaim(may_free)?;

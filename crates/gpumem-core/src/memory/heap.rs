@@ -170,6 +170,18 @@ impl Heap {
         })
     }
 
+    /// Like [`Self::charge`], for memory that is waiting to be freed and so counts already.
+    pub(crate) fn charge_again(&self, bytes: usize) -> Result<Charge> {
+        let pool = &self.device;
+        pool.when_there_is_room(|| pool.reserve(bytes))?.keep(bytes);
+        Ok(Charge { pool: pool.clone(), bytes })
+    }
+
+    /// Fails unless the limit has room for this much more device memory.
+    pub(crate) fn check_room(&self, bytes: usize) -> Result<()> {
+        self.device.when_there_is_room(|| self.device.reserve(bytes).map(drop))
+    }
+
     /// Waits until the allocations so far have happened, apart from those behind a stream's work. That takes no kernel.
     pub(crate) fn wait_for_allocations(&self) -> Result<()> {
         self.driver_pool().map_or(Ok(()), DriverPool::wait_for_allocations)

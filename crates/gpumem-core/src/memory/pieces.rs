@@ -98,7 +98,7 @@ impl Pieces {
         let largest = LARGEST_PIECE.next_multiple_of(self.granularity);
         if end.saturating_sub(len) > largest {
             // Meets the limit with the whole size, before anything is mapped.
-            heap.charge(end - len, || Ok(()))?;
+            heap.check_room(end - len)?;
         }
         while len < end {
             // This first frees the memory of dropped arrays, and our own leaving pieces if they are idle.
@@ -121,8 +121,8 @@ impl Pieces {
         let Some(size) = self.shared.tail.lock().leaving.front().map(|piece| piece.bytes.len()) else {
             return Ok(None);
         };
-        // A charge may reclaim, which takes the lock. If the piece goes meanwhile, it is the last to go.
-        let charge = heap.charge(size, || Ok(()))?;
+        // A charge may wait for room. If the piece goes meanwhile, it is the last to go.
+        let charge = heap.charge_again(size)?;
         let piece = self.shared.tail.lock().leaving.pop_front();
         Ok(piece.map(|piece| (piece.bytes, charge)))
     }

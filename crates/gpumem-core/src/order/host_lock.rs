@@ -29,7 +29,7 @@ pub(crate) enum Holder {
     /// A user, for as long as they like. The operation fails with `Locked`, since its own thread may be that user.
     User = 0,
     /// A copy inside one of our calls, which ends by itself. The operation waits for it, so the copy also
-    /// holds an [`AsIfLocked`](crate::sync::AsIfLocked), which keeps a user's code out.
+    /// holds a [`Copying`](crate::sync::Copying), which keeps a user's code out.
     Copy = 4,
 }
 

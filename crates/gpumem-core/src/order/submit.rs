@@ -13,6 +13,7 @@
 //! always finds the earlier. A failure before step 7 records nothing. If the driver refuses step 7, what remains is
 //! an empty operation, which follows all that it has replaced in the trackers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -139,14 +140,18 @@ impl<'a> Operation<'a> {
         if self.accesses.len() > MANY { self.pass_many() } else { self.pass(self.accesses) }
     }
 
-    /// Waits for what was in the way, and keeps that from coming back during the next attempt.
+    /// Waits for what was in the way, and keeps all that has been so from coming back during the next attempt.
+    /// Otherwise two obstacles could take turns for ever.
     #[cold]
     fn wait_and_retry(&mut self, mut error: Error) -> Result<Enqueuing<'a>> {
+        let (mut blockers, mut _no_copies) = (BTreeMap::new(), None);
         while matches!(error.kind(), ErrorKind::NotReady) {
-            let blocker = self.blocker.take().map(|Blocker(timeline)| timeline);
-            let _turn = blocker.as_deref().map(Timeline::wait_for_turn);
-            let _no_copies = blocker.is_none().then(|| wait_for_copies(self.accesses));
-            self.has_turn = blocker.as_ref().is_some_and(|blocker| Arc::ptr_eq(blocker, self.timeline));
+            match self.blocker.take() {
+                Some(Blocker(timeline)) => _ = blockers.insert(timeline.id, timeline),
+                None => _no_copies = Some(wait_for_copies(self.accesses)),
+            }
+            let _turns: Vec<_> = blockers.values().map(|timeline| timeline.wait_for_turn()).collect();
+            self.has_turn = blockers.contains_key(&self.timeline.id);
             self.earlier = Points::default();
             match self.attempt() {
                 Err(again) => error = again,

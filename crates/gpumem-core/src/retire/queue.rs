@@ -136,16 +136,11 @@ impl RetirementQueue {
     /// Waits for the uses of the memory in the `Quick` lane, and reclaims that lane. Then waits for the uses in the
     /// `DeviceWide` lane and reclaims it, unless there is a resident kernel.
     pub(crate) fn trim(&self) -> Result<()> {
-        let mut uses = Points::default();
-        let quick = self.lane(Lane::Quick).waiting.lock();
-        quick.iter().filter(|entry| entry.is_memory).for_each(|entry| uses.extend(&entry.uses));
-        drop(quick);
-        uses.wait_where_possible()?;
+        self.lane(Lane::Quick).uses_of(|entry| entry.is_memory).wait_where_possible()?;
         self.reclaim(Lane::Quick)?;
         // Destroying a graph can retire its modules, hence the second round.
         (0..2).try_for_each(|_| {
-            let mut uses = Points::default();
-            self.lane(Lane::DeviceWide).waiting.lock().iter().for_each(|entry| uses.extend(&entry.uses));
+            let uses = self.lane(Lane::DeviceWide).uses_of(|_| true);
             if self.resident.check_none().is_ok() {
                 uses.wait_where_possible()?;
             }
@@ -202,6 +197,16 @@ impl RetirementQueue {
 }
 
 impl Entries {
+    fn uses_of(&self, is_wanted: impl Fn(&Entry) -> bool) -> Points {
+        let (_none_are_out, mut uses) = (self.reclaiming.lock(), Points::default());
+        self.waiting
+            .lock()
+            .iter()
+            .filter(|entry| is_wanted(entry))
+            .for_each(|entry| uses.extend(&entry.uses));
+        uses
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.len.load(Ordering::Acquire) == 0
     }

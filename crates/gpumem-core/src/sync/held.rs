@@ -11,6 +11,8 @@ use shuttle::thread_local;
 
 use super::{RawMutex, rank};
 
+type Panic = Box<dyn std::any::Any + Send>;
+
 const RANKS: usize = rank::LEAF as usize + 1;
 /// The bit of `HELD` that says that `POSTPONED` is not empty.
 const HAS_POSTPONED: usize = 1 << (usize::BITS - 1);
@@ -41,29 +43,31 @@ fn postpone(call: Box<dyn FnOnce()>) {
     }
 }
 
+/// Gives the first panic.
 #[cold]
-fn run_postponed() {
+fn run_postponed() -> Option<Panic> {
     HELD.with(|held| held.set(0));
-    for call in POSTPONED.with(RefCell::take) {
-        _ = catch_unwind(AssertUnwindSafe(call));
-    }
+    let outcomes = POSTPONED.with(RefCell::take).into_iter().map(|call| catch_unwind(AssertUnwindSafe(call)));
+    outcomes.fold(None, |first, outcome| first.or(outcome.err()))
 }
 
 #[inline]
-fn count_one_less() {
+fn count_one_less() -> Option<Panic> {
     let left = HELD.with(|held| {
         held.set(held.get() - 1);
         held.get()
     });
-    if left == HAS_POSTPONED {
-        run_postponed();
-    }
+    if left == HAS_POSTPONED { run_postponed() } else { None }
 }
 
 /// Postpones this thread's [`outside_locks`] calls as a lock would, for something else that others wait for.
-pub(crate) struct AsIfLocked(PhantomData<*const ()>);
+/// With `UNWINDS`, dropping it passes their panic on, so it must be the last thing that its function drops.
+pub(crate) struct AsIfLocked<const UNWINDS: bool = false>(PhantomData<*const ()>);
 
-impl AsIfLocked {
+/// What a thread holds during a copy to or from a Rust slice, which conflicting operations wait for.
+pub(crate) type Copying = AsIfLocked<true>;
+
+impl<const UNWINDS: bool> AsIfLocked<UNWINDS> {
     #[inline]
     pub(crate) fn new() -> Self {
         HELD.with(|held| held.set(held.get() + 1));
@@ -71,10 +75,12 @@ impl AsIfLocked {
     }
 }
 
-impl Drop for AsIfLocked {
+impl<const UNWINDS: bool> Drop for AsIfLocked<UNWINDS> {
     #[inline]
     fn drop(&mut self) {
-        count_one_less();
+        if let Some(panic) = count_one_less().filter(|_| UNWINDS && !std::thread::panicking()) {
+            std::panic::resume_unwind(panic);
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) use std::thread;
 use checked::RawMutex;
 #[cfg(test)]
 pub(crate) use checked::{AtomicBool, AtomicU8, AtomicU64, switch, yield_to_checker};
-pub(crate) use held::{AsIfLocked, outside_locks};
+pub(crate) use held::{AsIfLocked, Copying, outside_locks};
 #[cfg(not(test))]
 use parking_lot::RawMutex;
 use parking_lot::lock_api;

@@ -15,7 +15,7 @@ use crate::error::{Result, check_lengths};
 use crate::handle::{Buffer, Direction};
 use crate::memory::Region;
 use crate::order::{Holder, Mode};
-use crate::sync::AsIfLocked;
+use crate::sync::Copying;
 use crate::wait::Deadline;
 
 /// Up to here a copy goes whole through one pinned buffer.
@@ -34,7 +34,7 @@ impl Buffer {
     fn download_into(&self, range: Range<usize>, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         let (device, from) = (&*self.device.0, self.region().part(range));
         check_lengths(from.len(), to.len())?;
-        let _others_wait = AsIfLocked::new();
+        let _copying = Copying::new();
         if from.host().is_some() {
             return job::copy(HostBytes::for_copy(from, Mode::Read, Deadline::Forever)?.get(), to);
         }
@@ -73,7 +73,7 @@ impl Buffer {
     pub fn download_to_mapped(&self, range: Range<usize>, to: Region) -> Result<()> {
         let from = self.region().part(range);
         check_lengths(from.len(), to.len())?;
-        let _others_wait = AsIfLocked::new();
+        let _copying = Copying::new();
         let lock = from.lock(Mode::Read, Holder::Copy, Deadline::Forever)?;
         copy_aside(&self.device.0, from, to, &lock)?.map_or(Ok(()), |arrival| arrival.wait(Deadline::Forever))
     }

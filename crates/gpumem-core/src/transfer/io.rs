@@ -19,7 +19,7 @@ use super::staged::Locked;
 use crate::error::{ErrorKind, Result};
 use crate::handle::Buffer;
 use crate::order::{Holder, Mode};
-use crate::sync::AsIfLocked;
+use crate::sync::Copying;
 use crate::wait::Deadline;
 
 /// The least progress that is reported, in bytes.
@@ -41,7 +41,7 @@ impl Buffer {
     ) -> Result<()> {
         check_offset(offset, range.len())?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
-        let _others_wait = (holder == Holder::Copy).then(AsIfLocked::new);
+        let _copying = (holder == Holder::Copy).then(Copying::new);
         let fill = |start: usize, piece: &mut [u8]| {
             repeat(start, piece.len(), end_of_input, |done| {
                 read_at(file, &mut piece[done..], offset + (start + done) as u64)
@@ -67,7 +67,7 @@ impl Buffer {
         check_offset(offset, range.len())?;
         check_not_appending(file)?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
-        let _others_wait = (holder == Holder::Copy).then(AsIfLocked::new);
+        let _copying = (holder == Holder::Copy).then(Copying::new);
         let empty = |start: usize, piece: &[u8]| {
             repeat(start, piece.len(), end_of_output, |done| {
                 write_at(file, &piece[done..], offset + (start + done) as u64)

@@ -10,7 +10,7 @@ use crate::error::{ErrorKind, Result, check_lengths};
 use crate::handle::{Buffer, Direction, Stream};
 use crate::memory::{MemoryKind, Region};
 use crate::order::{Holder, Mode, Point};
-use crate::sync::AsIfLocked;
+use crate::sync::Copying;
 use crate::wait::Deadline;
 
 /// Up to here the driver's own path beats ours.
@@ -71,7 +71,7 @@ impl Stream {
 
     /// Waits for the array's own operations, and not for the stream's others.
     fn upload_now(&self, from: &[u8], to: Region, deadline: Deadline) -> Result<()> {
-        let _others_wait = AsIfLocked::new();
+        let _copying = Copying::new();
         if to.host().is_some() {
             return HostBytes::for_copy(to, Mode::Write, deadline)?.overwrite(from);
         }

@@ -98,8 +98,9 @@ impl<T: Element> GrowableArray<T> {
     /// [`OverLimit`](ErrorKind::OverLimit), or those of [`Slice::fill`]. The length and the elements are then as
     /// they were.
     pub fn resize(&mut self, stream: &Stream, len: usize, value: T) -> Result<()> {
+        self.extend_with(len.saturating_sub(self.len()), |new| new.fill(stream, value))?;
         self.truncate(len);
-        self.extend_with(len - self.len(), |new| new.fill(stream, value))
+        Ok(())
     }
 
     /// Sets the length without filling, for a kernel that will write the new elements. Until then they are

@@ -34,15 +34,15 @@ fn churn<K: Kind>(stream: &Stream, usage: fn(MemoryStats) -> MemoryUsage) -> Res
 #[test]
 fn device_arrays_of_varying_sizes_share_their_memory_behind_a_held_stream() -> Result<()> {
     let rig @ Rig { a, gpu, .. } = &Rig::new()?;
-    // Without a pool, only the budget bounds it, and only once the stream has caught up.
+    gpu.set_cache_budget(MemoryKind::Device, 16 * MIB);
+    // Without a pool, nothing can be freed until the stream has caught up.
     if gpu.info().memory_pools {
         rig.stall_for(a, Duration::from_millis(200))?;
-    } else {
-        gpu.set_cache_budget(MemoryKind::Device, 16 * MIB);
     }
     let (held, used) = churn::<kind::Device>(a, |stats| stats.device)?;
-    // The driver's pool grows by 32 MiB at a time.
-    assert!(held <= 2 * used + 64 * MIB, "{held} bytes were held for {used}");
+    gpu.set_cache_budget(MemoryKind::Device, 256 * MIB);
+    // Each of the driver's two pools grows by 32 MiB at a time. Without reuse it would be 500 MiB.
+    assert!(held <= 2 * used + 80 * MIB, "{held} bytes were held for {used}");
     gpu.trim()?;
     assert_eq!(gpu.memory_stats()?.device.held, 0);
     Ok(())
@@ -185,4 +185,15 @@ fn a_producer_gets_the_room_that_another_thread_makes() -> Result<()> {
     let consumed: Result<Vec<u8>> = consumed;
     assert_eq!(produced.and(consumed)?, Vec::from_iter(0..20));
     Ok(())
+}
+
+#[test]
+fn within_the_budget_a_new_size_does_not_wait_for_a_dropped_arrays_work() -> Result<()> {
+    let rig @ Rig { a, b, .. } = &Rig::new()?;
+    let gate = rig.hold(a)?;
+    drop(DeviceArray::<u8>::ones(a, 2 * MIB)?);
+    let mut fresh = DeviceArray::<u8>::unfilled(a, 3 * MIB)?;
+    fresh.fill(b, 4)?;
+    b.synchronize()?;
+    gate.open()
 }

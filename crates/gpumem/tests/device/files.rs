@@ -151,7 +151,7 @@ fn transfers_follow_earlier_work<K: Kind>() -> Result<()> {
 
 fn progress_rises_to_the_total_and_can_stop_a_transfer<K: Kind>() -> Result<()> {
     let Rig { a, .. } = &Rig::new()?;
-    let data = random::<u8>(64 * MIB + 1);
+    let data = random::<u8>(60 * MIB + 1);
     let (from, to, mut array) = (file_with(&data), file_with(&[]), Array::<u8, K>::zeros(a, data.len())?);
     let mut last = 0;
     let outcome = array.read_from_file_with_progress(from.as_file(), 0, |bytes| {
@@ -180,7 +180,7 @@ fn progress_rises_to_the_total_and_can_stop_a_transfer<K: Kind>() -> Result<()> 
 
 fn a_users_code_that_uses_the_array_gets_an_error_and_does_not_hang<K: Kind>() -> Result<()> {
     let Rig { a, gpu, .. } = &Rig::new()?;
-    let (mut array, file) = (Array::<u8, K>::zeros(a, 64 * MIB)?, file_with(&[]));
+    let (mut array, file) = (Array::<u8, K>::zeros(a, 60 * MIB)?, file_with(&[]));
     let (graph, other) =
         (Graph::record(gpu, |g| g.fill(&mut array.slice_mut(..4), 1))?, random::<u8>(3 * MIB));
     let replay = || {

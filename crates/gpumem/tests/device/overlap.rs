@@ -131,12 +131,17 @@ fn a_full_stream_holds_up_no_poll_and_no_drop() -> Result<()> {
 #[test]
 fn the_first_poll_sees_work_that_has_finished() -> Result<()> {
     let Rig { a, b, add, gpu, .. } = &Rig::new()?;
-    let x = MappedArray::from_slice(a, &[1])?;
+    let (other, x) = (crate::share::OtherLibrary::beside(gpu), MappedArray::from_slice(a, &[1])?);
     let (mut y, mut z) = (MappedArray::from_slice(a, &[0])?, MappedArray::from_slice(a, &[0])?);
     add.launch(a, 1, (&x, &mut y, 1))?;
     add.launch(b, 1, (&x, &mut z, 1))?;
     // This waits for the kernels, and does not tell the arrays.
-    gpu.load(SAMPLE_PTX)?;
+    let mut address = 0;
+    // SAFETY: the pointer is valid, and we free what we took.
+    unsafe {
+        other.call(|driver| driver.cuMemAlloc_v2(&mut address, 4));
+        other.call(|driver| driver.cuMemFree_v2(address));
+    }
     assert!(*y.try_host()? == [2] && b.is_idle()?);
     Ok(())
 }

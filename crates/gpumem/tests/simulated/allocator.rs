@@ -183,3 +183,29 @@ fn random_sizes_streams_and_failures_match_the_model<K: Kind>() -> Result<()> {
 }
 
 for_each_kind! { random_sizes_streams_and_failures_match_the_model }
+
+#[test]
+fn small_advised_arrays_do_not_pile_up() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    for _ in 0..600 {
+        UnifiedArray::<u8>::unfilled(a, MIB / 2)?.advise(.., Advice::ReadMostly(true))?;
+        assert!(gpu.memory_stats()?.unified.held <= 257 * MIB);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_growable_array_takes_its_piece_back_under_a_limit_and_survives_a_refused_resize() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default().devices(2))?;
+    gpu.set_memory_limit(MemoryKind::Device, Some(6 * MIB));
+    gpu.wait_for_room(MemoryKind::Device, Some(std::time::Duration::ZERO));
+    let (mut array, hold) = (GrowableArray::with_max_len(gpu, 4 * MIB)?, rig.simulator().hold(a)?);
+    array.resize(a, 4 * MIB, 1_u8)?;
+    array.clear();
+    array.shrink_to_fit()?;
+    array.resize(a, 4 * MIB, 2)?;
+    drop(hold);
+    fails!(array.resize(&rig.open(1)?.stream()?, 1, 3), ErrorKind::WrongDevice { .. });
+    assert!(array.to_vec()? == vec![2; 4 * MIB]);
+    Ok(())
+}

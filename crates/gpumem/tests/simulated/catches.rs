@@ -180,7 +180,19 @@ fn a_deadlock_in_a_blocking_call_or_in_polling() {
         })
     };
     let loading = beside_a_waiting_kernel(|scene| scene.gpu.load(SAMPLE_PTX).map(drop));
-    caught(loading, FindingKind::Deadlock, &["cuModuleLoadDataEx", "`wait_for`"]);
+    caught(loading, FindingKind::Deadlock, &["`wait_for`"]);
+    // gpumem polls before it loads, so only another library's call blocks in the driver.
+    let freeing = beside_a_waiting_kernel(|Scene { gpu, a, .. }| {
+        let (driver, mut address) = (gpu.driver_api(), 0);
+        // SAFETY: the pointers are valid, and we free what we took.
+        unsafe {
+            _ = driver.cuCtxPushCurrent_v2(gpumem_sys::CUcontext(gpu.as_raw()));
+            _ = (driver.cuMemAlloc_v2(&mut address, 4), driver.cuMemFree_v2(address));
+            _ = driver.cuCtxPopCurrent_v2(&mut gpumem_sys::CUcontext::default());
+        }
+        a.synchronize()
+    });
+    caught(freeing, FindingKind::Deadlock, &["cuMemFree_v2", "`wait_for`"]);
     caught(beside_a_waiting_kernel(|scene| scene.a.synchronize()), FindingKind::Deadlock, &["`wait_for`"]);
 }
 

@@ -49,7 +49,7 @@ fn a_pinned_vector_can_be_copied_to_another_card() -> Result<()> {
 #[test]
 fn peer_access_is_turned_on_once_where_it_exists() -> Result<()> {
     for (peer_access, pools, expected) in
-        [(true, true, [2, 2, 0]), (true, false, [2, 0, 0]), (false, true, [0, 0, 2])]
+        [(true, true, [2, 4, 0]), (true, false, [2, 0, 0]), (false, true, [0, 0, 2])]
     {
         let (rig, far) = two_cards(Profile::default().peer_access(peer_access).memory_pools(pools))?;
         let near = DeviceArray::<u8>::ones(&rig.a, 4)?;

@@ -155,7 +155,7 @@ impl Timeline {
 
     /// Gives the handle to somebody else, who may queue work on the stream or capture it.
     pub(crate) fn expose(&self) -> CUstream {
-        if !self.is_exposed.load(Ordering::Relaxed) {
+        if !(self.is_exposed.load(Ordering::Relaxed) || self.context.is_inherited()) {
             // Whoever has decided under this lock to query the stream does so before a capture can begin.
             let _queue = self.queue.lock();
             self.is_exposed.store(true, Ordering::Relaxed);

@@ -60,7 +60,7 @@ impl Timeline {
     }
 
     /// Waits for the driver call that is under way, and keeps others from starting the next. The caller holds no
-    /// tracker and no other turn, and gives this one up before it makes a call that can block.
+    /// tracker and no turn of a later timeline, and gives this one up before it makes a call that can block.
     pub(in crate::order) fn wait_for_turn(&self) -> Turn<'_> {
         let turn = Turn { timeline: self, _first_in_line: self.line.lock() };
         self.queue.lock().is_reserved = true;

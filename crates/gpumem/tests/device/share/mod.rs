@@ -15,7 +15,7 @@ mod wrapping;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::Duration;
 
-use other_library::OtherLibrary;
+pub use other_library::OtherLibrary;
 
 use crate::support::*;
 
