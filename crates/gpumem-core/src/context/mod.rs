@@ -5,6 +5,7 @@ mod current;
 mod fault;
 mod fork;
 mod info;
+mod spare_events;
 mod stream;
 
 use std::any::Any;
@@ -16,6 +17,7 @@ use fault::BoundsReport;
 pub(crate) use fault::insist;
 use gpumem_sys::*;
 pub use info::DeviceInfo;
+use spare_events::SpareEvents;
 pub(crate) use stream::OwnedStream;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -30,6 +32,7 @@ pub(crate) struct Context {
     fault: OnceLock<ErrorKind>,
     /// The address of a [`BoundsReport`], the same for the host and for kernels.
     pub(crate) bounds_report: CUdeviceptr,
+    pub(crate) spare_events: SpareEvents,
     /// What keeps an adopted context alive. Without one it is a primary context that we retain.
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -67,7 +70,8 @@ impl Context {
         info: DeviceInfo,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
-        Self { api: api.clone(), raw, device, info, fault: OnceLock::new(), bounds_report: 0, owner }
+        let (fault, spare_events) = Default::default();
+        Self { api: api.clone(), raw, device, info, fault, bounds_report: 0, spare_events, owner }
     }
 
     pub(crate) fn is_adopted(&self) -> bool {
@@ -179,6 +183,7 @@ impl Drop for Context {
         if self.is_inherited() {
             return std::mem::forget(self.owner.take());
         }
+        self.destroy_spare_events();
         if let Some(report) = std::ptr::NonNull::new(std::mem::take(&mut self.bounds_report) as *mut _) {
             // SAFETY: every module holds the context, so none is left to write the report.
             self.clean_up(|current| unsafe { cuda!(current, cuMemFreeHost(report.as_ptr())) });

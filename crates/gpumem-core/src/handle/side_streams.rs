@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpumem_sys::CU_EVENT_DISABLE_TIMING;
-
 use super::open_stream::{OpenStream, Streams};
 use crate::error::Result;
 use crate::order::{Event, Timeline};
@@ -82,7 +80,7 @@ impl SideStreams {
 
     pub(crate) fn take_event(&self) -> Result<Event> {
         let spare = self.events.lock().pop();
-        spare.map_or_else(|| Event::new(&self.first.timeline.context, CU_EVENT_DISABLE_TIMING), Ok)
+        spare.map_or_else(|| Event::new(&self.first.timeline.context), Ok)
     }
 
     pub(crate) fn put_events(&self, events: impl IntoIterator<Item = Event>) {

@@ -128,7 +128,7 @@ impl Stream {
 
     /// Notes the time at which the stream gets here.
     pub fn timestamp(&self) -> Result<Timestamp> {
-        let event = Event::new(&self.open.timeline.context, CU_EVENT_DEFAULT)?;
+        let event = Event::with_timing(&self.open.timeline.context)?;
         // SAFETY: we own the event.
         submit(&self.open.timeline, &mut [], |current, stream| unsafe {
             cuda!(current, cuEventRecord(event.raw, stream))

@@ -113,7 +113,7 @@ impl DriverPool {
     /// Makes a new stream follow every allocation so far. It would be right without this, but
     /// compute-sanitizer credits a stream with no synchronisation from before its creation.
     pub(super) fn introduce(&self, new: &Timeline) -> Result<()> {
-        let (current, event) = (new.context.enter()?, Event::new(&new.context, CU_EVENT_DISABLE_TIMING)?);
+        let (current, event) = (new.context.enter()?, Event::new(&new.context)?);
         // SAFETY: we own the event and both streams.
         unsafe {
             cuda!(current, cuEventRecord(event.raw, self.timeline.raw))?;

@@ -11,14 +11,28 @@ use crate::error::Result;
 pub(crate) struct Event {
     pub(crate) context: Arc<Context>,
     pub(crate) raw: CUevent,
+    has_timing: bool,
 }
 
 impl Event {
-    pub(crate) fn new(context: &Arc<Context>, flags: u32) -> Result<Self> {
-        let (current, mut raw) = (context.enter()?, CUevent::default());
-        // SAFETY: the pointer is valid.
-        unsafe { cuda!(current, cuEventCreate(&mut raw, flags)) }?;
-        Ok(Self { context: context.clone(), raw })
+    /// An event without timing, which may have been recorded before.
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
+        Self::spare_or_new(context, false)
+    }
+
+    /// With `leaves_stock`, it leaves the context's stock of spare events to others.
+    pub(super) fn spare_or_new(context: &Arc<Context>, leaves_stock: bool) -> Result<Self> {
+        let current = context.enter()?;
+        let spare = context.spare_events.take(leaves_stock);
+        let raw = spare.map_or_else(|| current.create_event(CU_EVENT_DISABLE_TIMING), Ok)?;
+        Ok(Self { context: context.clone(), raw, has_timing: false })
+    }
+
+    pub(crate) fn with_timing(context: &Arc<Context>) -> Result<Self> {
+        let current = context.enter()?;
+        let raw =
+            context.spare_events.take_timed().map_or_else(|| current.create_event(CU_EVENT_DEFAULT), Ok)?;
+        Ok(Self { context: context.clone(), raw, has_timing: true })
     }
 
     pub(crate) fn has_happened(&self, current: &Current) -> Result<bool> {
@@ -47,7 +61,9 @@ pub(super) fn confirmed(
 
 impl Drop for Event {
     fn drop(&mut self) {
-        // SAFETY: we own the event. If it is pending, the driver frees it later without waiting.
-        self.context.clean_up(|current| unsafe { cuda!(current, cuEventDestroy_v2(self.raw)) });
+        if !self.context.is_inherited() && !self.context.spare_events.keep(self.raw, self.has_timing) {
+            // SAFETY: we own the event.
+            unsafe { self.context.destroy_event(self.raw) };
+        }
     }
 }

@@ -65,6 +65,9 @@ pub(crate) fn submit_across(
             operation.attempt().or_else(|error| operation.wait_and_retry(error))?
         }
     };
+    if enqueuing.may_fill_up {
+        timeline.context.spare_events.stock(current);
+    }
     // A resident kernel that has not started waits for nobody, so others may wait for what is left of it.
     enqueue(current, timeline.raw).inspect_err(|_| timeline.release()).map(|()| enqueuing.number)
 }

@@ -98,7 +98,12 @@ impl Call<'_> {
             let has_room = |machine: &Machine| {
                 machine.streams.get(&stream).is_none_or(|stream| stream.launches < QUEUE_DEPTH)
             };
-            self.wait_until(device, |machine| machine.devices[device].stoppers == 0 && has_room(machine))?;
+            let is_blocked = u64::from(!has_room(&self.machine));
+            self.machine.devices[device].launches_blocked += is_blocked;
+            let outcome =
+                self.wait_until(device, |machine| machine.devices[device].stoppers == 0 && has_room(machine));
+            self.machine.devices[device].launches_unblocked += is_blocked;
+            outcome?;
             self.own_stream(stream)?;
         }
         self.shared.notify();
@@ -107,6 +112,15 @@ impl Call<'_> {
 
     pub(super) fn wait_until(&mut self, device: usize, is_done: impl Fn(&Machine) -> bool) -> Outcome {
         self.shared.wait_until(&mut self.machine, (self.name, device), is_done)
+    }
+
+    /// Waits for the launches that a full stream is blocking now, as making or destroying an event does on a card.
+    pub(super) fn wait_for_blocked_launches(&mut self, device: usize) -> Outcome {
+        let blocked = self.machine.devices[device].launches_blocked;
+        if self.machine.devices[device].launches_unblocked == blocked {
+            return Ok(());
+        }
+        self.wait_until(device, |machine| machine.devices[device].launches_unblocked >= blocked)
     }
 
     /// Waits for all work on a device, and meanwhile lets no thread launch more.

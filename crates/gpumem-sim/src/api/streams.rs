@@ -92,6 +92,7 @@ impl Call<'_> {
 
     pub(super) fn cuEventCreate(&mut self, event: Pointer<CUevent>, flags: u32) -> Outcome {
         let (device, handle) = (self.current()?, self.machine.new_handle());
+        self.wait_for_blocked_launches(device)?;
         self.machine.events.insert(
             handle,
             Event {
@@ -106,8 +107,10 @@ impl Call<'_> {
 
     pub(super) fn cuEventDestroy_v2(&mut self, event: Handle) -> Outcome {
         self.own_event(event)?;
-        self.machine.events.remove(&event);
-        Ok(())
+        self.machine
+            .events
+            .remove(&event)
+            .map_or(Ok(()), |event| self.wait_for_blocked_launches(event.device))
     }
 
     pub(super) fn cuEventRecord(&mut self, event: Handle, stream: Handle) -> Outcome {

@@ -67,6 +67,9 @@ pub(crate) struct Device {
     pub(crate) fault: Option<(CUresult, String)>,
     /// How many calls are waiting for all its work. They hold up other threads' launches too.
     pub(crate) stoppers: usize,
+    /// How many launches have found their stream full, and how many of those have returned.
+    pub(crate) launches_blocked: u64,
+    pub(crate) launches_unblocked: u64,
     /// The bytes of plain allocations and of pools.
     pub(crate) memory_in_use: usize,
     /// The most local memory that a thread has needed so far.

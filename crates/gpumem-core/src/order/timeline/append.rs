@@ -33,13 +33,13 @@ impl Timeline {
         if self.last_digest.load(Ordering::Relaxed) != digest(uses) {
             return None;
         }
-        let queue = self.queue.lock();
+        let mut queue = self.queue.lock();
         let is_repeat = self.is_free(&queue)
             && self.last_is_open(&queue)
             && !queue.is_mark_wanted
             && queue.last.len() == uses.len()
             && queue.last.iter().zip(uses).all(|(last, next)| last == next.as_ref());
-        is_repeat.then(|| self.start_enqueuing(&queue, current))
+        is_repeat.then(|| self.start_enqueuing(&mut queue, current))
     }
 
     /// Makes the stream wait for `earlier`, and numbers an operation whose driver call the caller then makes.
@@ -76,7 +76,7 @@ impl Timeline {
         queue.last.extend(uses.iter().map(|next| next.as_ref().clone()));
         self.last_digest.store(digest(uses), Ordering::Relaxed);
         self.count_one(&mut queue);
-        Ok(Ok(self.start_enqueuing(&queue, current)))
+        Ok(Ok(self.start_enqueuing(&mut queue, current)))
     }
 
     /// Counts all that others have queued on the stream as one open operation, and gives its number. This makes

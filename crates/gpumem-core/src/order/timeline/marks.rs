@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpumem_sys::{CU_EVENT_DISABLE_TIMING, CUDA_ERROR_CAPTURED_EVENT};
+use gpumem_sys::CUDA_ERROR_CAPTURED_EVENT;
 
 use super::{Mark, Progress, Queue, Timeline};
 use crate::context::{Current, cuda};
@@ -12,6 +12,8 @@ use crate::order::event::Event;
 
 /// One query frees this many events, so that recycling adds little to each operation.
 const RECYCLE_BATCH: usize = 64;
+/// A timeline with this many marks may be the one that fills up, so it makes its own events.
+const LONG: usize = 3 * RECYCLE_BATCH;
 
 impl Timeline {
     /// The last operation's number. On an adopted stream, its owner's work counts as one more operation.
@@ -106,7 +108,7 @@ impl Timeline {
         }
         match queue.spare_events.pop() {
             Some(event) => Ok(event),
-            None => Event::new(&self.context, CU_EVENT_DISABLE_TIMING).map(Arc::new),
+            None => Event::spare_or_new(&self.context, marks >= LONG).map(Arc::new),
         }
     }
 }

@@ -70,6 +70,10 @@ struct Queue {
     is_mark_wanted: bool,
     /// Whether somebody has the timeline's turn, or is next to get it.
     is_reserved: bool,
+    /// How many driver calls have been made for operations, repeats included.
+    calls: u32,
+    /// What `completed` was when `calls` last passed a checkpoint.
+    completed_at_checkpoint: u64,
     /// By rising number.
     marks: VecDeque<Mark>,
     spare_events: Vec<Arc<Event>>,

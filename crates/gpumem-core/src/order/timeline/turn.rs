@@ -22,11 +22,16 @@ use crate::context::Current;
 use crate::sync::{AsIfLocked, MutexGuard, rank};
 use crate::wait::Deadline;
 
+/// After each this many driver calls, a timeline looks whether it may be filling up.
+const CHECKPOINT: u32 = 128;
+
 /// The right to make the driver call of a timeline's last operation. Dropping it says that the call has returned.
 pub(in crate::order) struct Enqueuing<'a> {
     timeline: &'a Timeline,
     current: &'a Current<'a>,
     pub(in crate::order) number: u64,
+    /// Whether the stream has shown no progress since the last checkpoint.
+    pub(in crate::order) may_fill_up: bool,
     /// A user's code must not run meanwhile, because it could submit to this stream and so wait for itself.
     _as_if_locked: AsIfLocked,
 }
@@ -54,9 +59,20 @@ impl Timeline {
 
     /// The caller has found the timeline free, or has its turn.
     #[inline]
-    pub(super) fn start_enqueuing<'a>(&'a self, _locked: &Queue, current: &'a Current) -> Enqueuing<'a> {
+    pub(super) fn start_enqueuing<'a>(&'a self, queue: &mut Queue, current: &'a Current) -> Enqueuing<'a> {
         self.is_enqueuing.store(true, Relaxed);
-        Enqueuing { timeline: self, current, number: self.last_number(), _as_if_locked: AsIfLocked::new() }
+        queue.calls = queue.calls.wrapping_add(1);
+        let may_fill_up = queue.calls.is_multiple_of(CHECKPOINT) && {
+            let completed = self.completed.load(Relaxed);
+            std::mem::replace(&mut queue.completed_at_checkpoint, completed) == completed
+        };
+        Enqueuing {
+            timeline: self,
+            current,
+            number: self.last_number(),
+            may_fill_up,
+            _as_if_locked: AsIfLocked::new(),
+        }
     }
 
     /// Waits for the driver call that is under way, and keeps others from starting the next. The caller holds no
