@@ -24,7 +24,9 @@ const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
     ("heap_size::", "they start child processes, which hang under the sanitizer"),
     ("are_traced", "it starts a child process, which hangs under the sanitizer"),
-    ("a_subscriber_runs", "it starts a child process, which hangs under the sanitizer"),
+    ("a_subscriber_", "they start child processes, which hang under the sanitizer"),
+    ("bounded::", "they hold one stream while others work, and the sanitizer runs one kernel at a time"),
+    ("varying_load::", "they work beside a service, and the sanitizer runs one kernel at a time"),
     ("a_missing_compiler", "it starts a child process, which hangs under the sanitizer"),
     (
         "random_programs::",

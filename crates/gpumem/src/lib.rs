@@ -63,8 +63,8 @@
 //!
 //! gpumem's calls and threads do not disturb another library's stream capture. A [loan](Slice::lend) or a
 //! [DLPack lease](Array::lease_dlpack) may end while its stream is being captured, and its elements are then
-//! [`Locked`](ErrorKind::Locked) only until that capture ends. Likewise, if you capture a gpumem stream through
-//! [`Stream::as_raw`], an array whose last use is on that stream may be `Locked` until the capture ends.
+//! [`Locked`](ErrorKind::Locked) only until that capture ends. You may also capture a gpumem stream through
+//! [`Stream::as_raw`].
 
 #![warn(clippy::missing_errors_doc)]
 

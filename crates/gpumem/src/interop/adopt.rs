@@ -85,8 +85,8 @@ impl Stream {
     /// gpumem learns of what you queue there only through a [loan](crate::Slice::lend). It reuses the
     /// handle for a later stream, so put back any attribute that you change.
     ///
-    /// If you capture the stream through this handle, an array whose last use is on the stream may be
-    /// [`Locked`](crate::ErrorKind::Locked) until the capture ends.
+    /// You may capture the stream through this handle. So from now on each operation on it asks whether it is being
+    /// captured and records an event at once, which makes a launch somewhat slower.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().0
     }

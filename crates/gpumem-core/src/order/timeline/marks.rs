@@ -57,6 +57,7 @@ impl Timeline {
         Ok(Progress::Marked(queue.marks[queue.marks.partition_point(|mark| mark.number < number)].clone()))
     }
 
+    /// On an exposed stream, only a loan that has ended in a capture or beside a blocked launch gets its mark late.
     /// A short capture can begin and end between the two checks of [`Self::mark_tail`]. Its event would never
     /// happen, so this discards it, and fails with `Locked`.
     fn check_last_mark(&self, queue: &mut Queue, current: &Current) -> Result<()> {

@@ -40,9 +40,10 @@ pub(crate) struct Timeline {
     pub(crate) context: Arc<Context>,
     pub(super) siblings: Arc<Timelines>,
     pub(crate) raw: CUstream,
-    /// `None` for an adopted stream. Its owner may add to it or destroy it, so its marks are recorded at once.
+    /// `None` for an adopted stream. It is always exposed, and its owner may add to it or destroy it.
     pub(crate) stream: Option<Arc<OwnedStream>>,
-    /// Whether somebody else has the handle, and so may be capturing the stream.
+    /// Whether somebody else has the handle, and so may be capturing the stream. Its marks are then recorded at once:
+    /// a late `cuEventRecord` by another thread, just as a capture begins or ends, can crash the driver.
     is_exposed: AtomicBool,
     /// The last operation's number. The first is 1. It changes only while `queue` is locked.
     submitted: atomic::AtomicU64,
@@ -161,8 +162,13 @@ impl Timeline {
     pub(crate) fn expose(&self) -> CUstream {
         if !(self.is_exposed.load(Ordering::Relaxed) || self.context.is_inherited()) {
             // Whoever has decided under this lock to query the stream does so before a capture can begin.
-            let _queue = self.queue.lock();
+            let mut queue = self.queue.lock();
             self.is_exposed.store(true, Ordering::Relaxed);
+            // If this fails, the mark is only late.
+            _ = self
+                .context
+                .enter()
+                .and_then(|current| self.mark_in(&mut queue, self.last_number(), &current));
         }
         self.raw
     }

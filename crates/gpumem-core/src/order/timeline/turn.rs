@@ -84,7 +84,7 @@ impl Timeline {
         turn
     }
 
-    /// Gives an adopted stream's operation its mark at once. If that fails, the mark is only late.
+    /// Gives an exposed stream's operation its mark at once. If that fails, the mark is only late.
     fn stop_enqueuing_with_a_mark(&self, current: &Current) {
         let mut queue = self.queue.lock();
         self.is_enqueuing.store(false, Release);
@@ -95,7 +95,7 @@ impl Timeline {
 impl Drop for Enqueuing<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.timeline.is_adopted() {
+        if self.timeline.is_exposed.load(Relaxed) {
             self.timeline.stop_enqueuing_with_a_mark(self.current);
         } else {
             self.timeline.is_enqueuing.store(false, Release);

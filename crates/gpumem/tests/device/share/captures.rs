@@ -152,12 +152,12 @@ fn one_of_our_own_streams_can_be_captured_through_its_handle() -> Result<()> {
     let (other, mut array) = (OtherLibrary::beside(gpu), MappedArray::<u32>::zeros(a, 4)?);
     let raw = a.as_raw();
     rig.stall(a).and(array.fill(a, 3))?;
+    // The fill got its event at once, so its array needs nothing more of the captured stream.
     other.capture(raw, || {
-        // The fill has no event yet, and one recorded now would be part of the capture.
-        fails!(array.try_host(), ErrorKind::Locked);
-        fails!(array.fill(b, 1), ErrorKind::Locked);
-    });
-    assert_eq!(*array.host()?, [3; 4]);
+        fails!(array.fill(a, 2), ErrorKind::InvalidInput { .. });
+        array.slice_mut(..2).fill(b, 1)
+    })?;
+    assert_eq!(*array.host()?, [1, 1, 3, 3]);
     Ok(())
 }
 
