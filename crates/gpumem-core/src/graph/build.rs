@@ -25,8 +25,9 @@ pub(super) struct Contents {
     pub(super) resident_grids: BTreeMap<usize, Occupancy>,
     /// The room that its cooperative and clustered kernels need, without repeats.
     pub(super) together: Vec<Together>,
-    /// Whether it has a loop. Destroying such a graph always waits for every kernel.
-    pub(super) has_loop: bool,
+    /// Whether it is more than a chain of kernels. `cuGraphExecDestroy` always waits for every kernel if there is a
+    /// conditional node, and for some shapes with independent nodes.
+    pub(super) has_branches: bool,
 }
 
 impl Contents {
@@ -105,6 +106,7 @@ impl<'a> Builder<'a> {
                 nodes.push(unsafe { self.add_launch(graph, &after, self.join()?) }?);
             }
             let after: Vec<_> = after.into_iter().map(|earlier| nodes[earlier]).collect();
+            self.contents.has_branches |= nodes.last().is_some_and(|last| !after.contains(last));
             // SAFETY: the caller vouches for the graph, and those are its nodes.
             nodes.push(unsafe {
                 match step {
@@ -210,7 +212,7 @@ impl<'a> Builder<'a> {
             phGraph_out: std::ptr::null_mut(),
             ctx: self.device.context.raw,
         };
-        self.contents.has_loop |= repeats;
+        self.contents.has_branches = true;
         let mut parameters =
             CUgraphNodeParams { type_: CU_GRAPH_NODE_TYPE_CONDITIONAL, conditional, ..Default::default() };
         let mut node = CUgraphNode::default();

@@ -93,7 +93,7 @@ impl Graph {
             graph.instantiate(&current).map(|()| (graph, added))
         })?;
         // A program that keeps recording graphs may make no other call that destroys its old ones.
-        device.0.retired.reclaim(Lane::DeviceWide).map(|()| built)
+        device.0.retired.reclaim_if_idle_or_long().map(|()| built)
     }
 
     fn instantiate(&mut self, current: &Current) -> Result<()> {
@@ -244,7 +244,8 @@ impl Drop for Graph {
                     .and(cuda!(current, cuGraphDestroy(source)))
             }
         };
-        let push = if self.contents.has_loop { RetirementQueue::push_memory } else { RetirementQueue::push };
+        let push =
+            if self.contents.has_branches { RetirementQueue::push_memory } else { RetirementQueue::push };
         push(&device.retired, Lane::DeviceWide, self.replays.last_uses(), destroy);
     }
 }

@@ -67,17 +67,17 @@ impl Timelines {
         self.all().iter().map(Point::last_of).collect()
     }
 
+    /// Leaves out the workers, which always have a next turn. See [`Self::with_workers_aside`].
+    pub(crate) fn unfinished_but_turns(&self) -> Points {
+        self.all().iter().map(Point::last_of).filter(|point| !point.is_turn()).collect()
+    }
+
     /// Comes just before a driver call that always waits for every kernel. While a thread waits inside such a call,
     /// the driver holds up all other threads' launches and copies, so we wait for our own work out here.
     pub(crate) fn settle(&self) {
         outside_locks(|| tracing::trace!("waiting for all streams"));
         // The second round is for a long kernel that came during the first. The call itself reports any failure.
-        _ = (0..2).try_for_each(|_| {
-            let mut unfinished = self.unfinished();
-            // A worker always has a next turn. See `with_workers_aside`.
-            unfinished.retain(|point| !point.is_turn());
-            unfinished.wait_where_possible()
-        });
+        _ = (0..2).try_for_each(|_| self.unfinished_but_turns().wait_where_possible());
     }
 }
 

@@ -7,7 +7,8 @@
 //! | `cuMemFree`, `cuMemFreeHost`, `cuMemHostUnregister` | always |
 //! | `cuModuleLoadDataEx`, `cuModuleUnload`, `cuCtxSetLimit` | always |
 //! | `cuStreamCreate` | when the driver needs room for more streams, about every 43rd time |
-//! | `cuGraphInstantiate`, `cuGraphExecDestroy` | now and then |
+//! | `cuGraphInstantiate` | now and then |
+//! | `cuGraphExecDestroy` | with a conditional node, and for some shapes with independent nodes |
 //! | `cuLaunchKernel` | the first time that a kernel could call `malloc`, `printf` or `assert` |
 //! | `cuGraphicsGLRegisterBuffer`, `cuGraphicsGLRegisterImage`, `cuGraphicsUnregisterResource` | always |
 //! | `cuCtxEnablePeerAccess`, `cuMemPoolSetAccess`, `cuDestroyExternalMemory`, `cuDestroyExternalSemaphore` | NVIDIA does not say that they never do |

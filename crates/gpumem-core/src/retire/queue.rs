@@ -19,6 +19,8 @@ use crate::sync::{Mutex, outside_locks, rank};
 
 /// [`RetirementQueue::reclaim_if_crowded`] leaves this many new entries alone.
 const FEW: usize = 16;
+/// [`RetirementQueue::reclaim_if_idle_or_long`] leaves this many entries alone while there is work to wait for.
+const MOST_PUT_OFF: usize = 64;
 
 /// What destroying a thing can do to its caller, which decides who destroys it, and when.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,7 +95,7 @@ impl RetirementQueue {
         self.push_entry(lane, uses, false, Box::new(destroy));
     }
 
-    /// Like [`Self::push`], for memory, a module or a graph with a loop. [`Self::trim`] waits for that, and in the `DeviceWide` lane a batch of such
+    /// Like [`Self::push`], for memory, a module or a graph with branches. [`Self::trim`] waits for that, and in the `DeviceWide` lane a batch of such
     /// frees comes after one [`Timelines::settle`].
     pub(crate) fn push_memory(
         self: &Arc<Self>,
@@ -128,6 +130,18 @@ impl RetirementQueue {
             return quick;
         }
         quick.and(self.resident.synchronize_or_put_off(|| self.destroy_finished(Lane::DeviceWide)))
+    }
+
+    /// Reclaims the `DeviceWide` lane if that would wait for none of our work, or if much has piled up there.
+    pub(crate) fn reclaim_if_idle_or_long(&self) -> Result<()> {
+        let len = self.lane(Lane::DeviceWide).len.load(Ordering::Relaxed);
+        let is_put_off = match self.timelines.upgrade() {
+            Some(timelines) if (1..=MOST_PUT_OFF).contains(&len) => {
+                !timelines.unfinished_but_turns().have_ended()?
+            }
+            _ => false,
+        };
+        self.reclaim(if is_put_off { Lane::Quick } else { Lane::DeviceWide })
     }
 
     /// Reclaims the `Quick` lane if it has doubled since its last pass, so that it stays short at a constant

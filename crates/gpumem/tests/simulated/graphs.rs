@@ -169,9 +169,32 @@ fn a_forgotten_graph_is_a_leak() -> Result<()> {
 
 #[test]
 fn destroying_a_loop_waits_for_other_work_outside_the_driver() -> Result<()> {
+    destroying_waits_outside_the_driver(|gpu, flag| {
+        Graph::record(gpu, |g| g.repeat_while(&mut flag.slice_mut(..1), |g, flag| g.fill(flag, 0)))
+    })
+}
+
+#[test]
+fn destroying_independent_steps_waits_for_other_work_outside_the_driver() -> Result<()> {
+    destroying_waits_outside_the_driver(|gpu, two| {
+        Graph::record(gpu, |g| (0..2).try_for_each(|at| g.fill(&mut two.slice_mut(at..=at), 0)))
+    })
+}
+
+#[test]
+fn destroying_a_branch_waits_for_other_work_outside_the_driver() -> Result<()> {
+    destroying_waits_outside_the_driver(|gpu, two| {
+        let (flag, mut other) = two.split_at_mut(1)?;
+        Graph::record(gpu, |g| g.when(&flag, |g| g.fill(&mut other, 0)))
+    })
+}
+
+fn destroying_waits_outside_the_driver(
+    record: fn(&Device, &mut MappedArray<u32>) -> Result<Graph>,
+) -> Result<()> {
     let rig @ Rig { a, b, gpu, .. } = &Rig::simulated(Profile::default())?;
-    let mut flag = MappedArray::ones(a, 1)?;
-    drop(Graph::record(gpu, |g| g.repeat_while(&mut flag, |g, flag| g.fill(flag, 0)))?);
+    let mut flag = MappedArray::ones(a, 2)?;
+    drop(record(gpu, &mut flag)?);
     let hold = rig.simulator().hold(b)?;
     flag.fill(b, 0)?;
     let (mut other, is_released) = (MappedArray::<u32>::zeros(a, 1)?, AtomicBool::new(false));

@@ -173,3 +173,20 @@ fn old_and_new_sequences_of_a_batch_run_beside_a_spawned_kernel() -> Result<()> 
     assert_eq!(y.reduce(a, reduce::Max)?.wait()?, 2);
     sender.send(0).and_then(|()| running.join())
 }
+
+#[test]
+#[ignore = "on the simulator every `cuGraphInstantiate` waits for all kernels"]
+fn recording_does_not_wait_for_other_work_to_destroy_a_few_dropped_graphs() -> Result<()> {
+    let rig @ Rig { a, b, gpu, .. } = &Rig::new()?;
+    let (mut two, mut other) = (DeviceArray::<u32>::zeros(a, 2)?, DeviceArray::<u32>::zeros(a, 1)?);
+    let mut record =
+        || Graph::record(gpu, |g| (0..2).try_for_each(|at| g.fill(&mut two.slice_mut(at..=at), 0)));
+    // The driver waits once in a while to make room for more graphs.
+    drop((0..10).map(|_| record()).collect::<Result<Vec<_>>>()?);
+    gpu.trim()?;
+    let gate = rig.hold(b)?;
+    other.fill(b, 0)?;
+    (0..10).try_for_each(|_| record().map(drop))?;
+    assert!(!b.is_idle()?, "a recording waited for the held stream");
+    gate.open()
+}
