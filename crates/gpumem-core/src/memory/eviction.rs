@@ -1,4 +1,4 @@
-//! Which cached blocks a pool gives up, and when. This happens on a miss and in `trim`, never in a drop.
+//! Which cached blocks a pool gives up, and when. This happens in allocations and in `trim`, never in a drop.
 //!
 //! Invariant: a call that waits for every kernel is made only for an allocation of at least
 //! [`Policy::frees_from`](super::policy::Policy) bytes, for one that would otherwise pass the limit or fail, for
@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::block::{Block, Tenure};
+use super::block::{Block, LARGE, Tenure};
 use super::pool::{POLLS_PER_MISS, Pool, State};
 use super::source::{Request, Source};
 use crate::error::Result;
@@ -59,6 +59,22 @@ impl Pool {
             Some(reusable)
         };
         Ok(keep.filter(|_| may_free).map(|keep| keep.saturating_sub(cached)))
+    }
+
+    /// Gives back about `size` bytes of virtual memory, if that is a large size and the pool is over its budget. So after a
+    /// burst, allocations that hit the cache bring it down too, each at a cost in proportion to its own size.
+    pub(super) fn shed(&self, size: usize) -> Result<()> {
+        if size < LARGE || !matches!(*self.source, Source::Virtual(_)) {
+            return Ok(());
+        }
+        let cached = self.state.lock().cache.bytes();
+        if cached + self.source.spare()? <= self.policy.cache_budget {
+            return Ok(());
+        }
+        for tenure in [Tenure::Brief, Tenure::Lasting] {
+            self.evict(tenure, cached.saturating_sub(size), IfBusy::Skip(None))?;
+        }
+        self.source.shrink(Some(self.source.spare()?.saturating_sub(size)))
     }
 
     /// Fails if the memory of dropped arrays leaves no room under the limit. Gives the bytes in the cache.

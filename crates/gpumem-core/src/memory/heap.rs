@@ -80,7 +80,7 @@ impl Heap {
             device: pool(on_card, 256 * MIB, MIB),
             mapped: pool(pinned(), 1024 * MIB, MIB),
             unified: pool(managed, 256 * MIB, MIB),
-            // Only a host view takes a block this large, so no copy ever frees one.
+            // Only a host view takes a block this large, so no copy makes a free that waits for every kernel.
             staging: pool(pinned(), 512 * MIB, 16 * MIB + 1),
             virtual_on_card,
             subscription: Subscription::default(),
@@ -110,6 +110,7 @@ impl Heap {
 
     /// Idle pinned memory for a copy.
     pub(crate) fn staging(&self, bytes: usize) -> Result<Allocation> {
+        self.staging.shed(staging_room(bytes))?;
         self.allocate_from(&self.staging, bytes, staging_room(bytes), None)
     }
 

@@ -81,3 +81,25 @@ fn the_driver_makes_a_copy_for_which_nothing_can_be_pinned() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn later_copies_bring_staging_back_to_its_budget_after_a_burst() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    let (data, mut array) = (vec![1_u8; 8 * MIB], DeviceArray::<u8>::unfilled(a, 8 * MIB)?);
+    let hold = rig.simulator().hold(a)?;
+    array.fill(a, 0)?;
+    for _ in 0..17 {
+        let stream = gpu.stream()?;
+        (0..4).try_for_each(|_| array.copy_from_slice(&stream, &data))?;
+    }
+    drop(hold);
+    array.read_element(0)?;
+    assert!(gpu.memory_stats()?.staging.held >= 544 * MIB);
+    for _ in 0..8 {
+        let _hold = rig.simulator().hold(a)?;
+        array.fill(a, 0).and_then(|()| array.copy_from_slice(a, &data))?;
+    }
+    let cached = gpu.memory_stats()?.staging.cached;
+    assert!((256 * MIB..=520 * MIB).contains(&cached), "{cached} bytes are cached");
+    Ok(())
+}
