@@ -33,6 +33,8 @@ pub(crate) trait TakesTurns: Send + Sync {
     fn come_back(&self);
     /// Whether it has yet to submit a turn after standing aside.
     fn is_aside(&self) -> bool;
+    /// Whether no request is waiting for the turn that this thread is submitting.
+    fn is_optional(&self) -> bool;
 }
 
 /// Keeps some workers paused until it is dropped.
@@ -43,6 +45,16 @@ impl Timeline {
     /// Dedicates a new timeline to a worker's turns.
     pub(crate) fn reserve_for_worker(&self, worker: Weak<dyn TakesTurns>) {
         self.worker.get_or_init(|| worker);
+    }
+
+    /// Fails with `Locked` if the operation is an optional turn, and would follow unfinished work that is no turn. There
+    /// it would hold up the uses of all the worker's arrays.
+    pub(super) fn check_may_follow(&self, earlier: &[Point]) -> Result<()> {
+        if !self.worker.get().and_then(Weak::upgrade).is_some_and(|worker| worker.is_optional()) {
+            return Ok(());
+        }
+        let work = Points::from_iter(earlier.iter().filter(|point| !point.is_turn()).cloned());
+        if work.have_ended()? { Ok(()) } else { Err(ErrorKind::Locked.into()) }
     }
 
     pub(super) fn dismiss_turns(&self) {

@@ -53,6 +53,9 @@ impl Timeline {
         has_reservation: bool,
         current: &'a Current,
     ) -> Result<Result<Enqueuing<'a>, Blocker>> {
+        if !earlier.is_empty() {
+            self.check_may_follow(earlier)?;
+        }
         let mut queue = self.queue.lock();
         let mut waits = SmallVec::new();
         if !earlier.is_empty()

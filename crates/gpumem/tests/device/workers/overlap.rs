@@ -54,6 +54,21 @@ fn a_call_follows_a_change_that_is_still_queued() -> Result<()> {
 }
 
 #[test]
+fn a_change_that_is_still_queued_holds_up_nothing_else_of_an_idle_worker() -> Result<()> {
+    let rig = Rig::new()?;
+    let mut factor = DeviceArray::from_slice(&rig.a, &[1])?;
+    let (mut counter, handled) = Counter::start(&rig, small().stay_warm(Duration::MAX), &factor)?;
+    assert_eq!(counter.call(1)?, 1);
+    let gate = rig.hold(&rig.a)?;
+    factor.fill(&rig.a, 2)?;
+    thread::sleep(A_WHILE);
+    assert_eq!(handled.to_vec()?, [1]);
+    counter.worker.shutdown()?;
+    assert!(!rig.a.is_idle()?, "they waited for the change");
+    gate.open()
+}
+
+#[test]
 fn calls_and_work_on_their_arrays_do_not_starve_each_other() -> Result<()> {
     let rig = Rig::new()?;
     let mut factor = DeviceArray::from_slice(&rig.a, &[3])?;
