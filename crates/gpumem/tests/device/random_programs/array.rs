@@ -92,6 +92,20 @@ impl Modelled {
         Ok(Self::new(Memory::Device, Box::new(array), vec![value; MAX_LEN]))
     }
 
+    /// Without Unix sockets it is a plain device array.
+    pub fn received([stream, filler]: [&Stream; 2], len: usize, value: u32) -> Checked<Self> {
+        #[cfg(unix)]
+        let array = {
+            let (near, far) = std::os::unix::net::UnixStream::pair()?;
+            let mut sent = process::SharedArray::<u32>::zeros(stream, len)?;
+            sent.fill(filler, value).and_then(|()| sent.send(&near))?;
+            process::SharedArray::<u32>::receive(&stream.device(), &far)?
+        };
+        #[cfg(not(unix))]
+        let array = DeviceArray::filled(filler, len, value).and_then(|array| array.try_clone(stream))?;
+        Ok(Self::new(Memory::Device, Box::new(array), vec![value; len]))
+    }
+
     pub fn is_growable(&self) -> bool {
         (&*self.array as &dyn Any).is::<GrowableArray<u32>>()
     }

@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::program::{self, Action, Step};
 use super::watchdog::Watchdog;
-use super::{Checked, runner};
+use super::{Checked, containers, runner};
 use crate::support::*;
 use crate::workers;
 
@@ -135,15 +135,17 @@ fn check_caches_are_flat(samples: &[Sample]) -> Checked {
 
 fn run_rounds(neighbour: Neighbour, threads: u64, rounds: u64, length: Duration) -> Checked<Vec<Sample>> {
     let rig = &Rig::new()?;
+    let containers = &rig.gpu.load(containers::PTX)?;
     let call = neighbour.start(&rig.gpu)?;
     Watchdog::watch(Instant::now() + PATIENCE, |watchdog| {
-        Load { rig, neighbour, threads, watchdog }.run_rounds(call, rounds, length)
+        Load { rig, containers, neighbour, threads, watchdog }.run_rounds(call, rounds, length)
     })
 }
 
 #[derive(Clone, Copy)]
 struct Load<'a> {
     rig: &'a Rig,
+    containers: &'a Module,
     neighbour: Neighbour,
     threads: u64,
     watchdog: &'a Watchdog,
@@ -204,13 +206,13 @@ impl Load<'_> {
 
     /// Runs at least one program, and says how many.
     fn run_until(self, seed: u64, end: Instant) -> Checked<usize> {
-        let Self { rig, watchdog, .. } = self;
+        let Self { rig, containers, watchdog, .. } = self;
         let mut source = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
         let (programs, mut count) = (program::steps(), 0);
         while count == 0 || Instant::now() < end {
             let steps = programs.new_tree(&mut source).map_err(TestCaseError::fail)?.current();
             let steps: Vec<_> = steps.into_iter().filter_map(|step| self.adapt(step)).collect();
-            runner::run_on(rig, &steps, |step| {
+            runner::run_on(rig, containers, &steps, |step| {
                 watchdog.begin(format!("seed {seed}, program {count}: {step:?}"))
             })
             .map_err(|error| TestCaseError::fail(format!("seed {seed}, program {count}: {error}")))

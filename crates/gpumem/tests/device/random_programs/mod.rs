@@ -7,6 +7,7 @@
 mod array;
 mod arrays;
 mod branches;
+mod containers;
 mod graph;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod load;

@@ -163,7 +163,7 @@ impl Piece<'_> {
     }
 
     /// A refused operation changes nothing, so the model does not either.
-    fn note_write(
+    pub fn note_write(
         &mut self,
         outcome: Result<()>,
         source: Option<&Piece>,

@@ -10,6 +10,8 @@ pub const STREAMS: usize = 3;
 pub const MOST_ARRAYS: usize = 4;
 /// They recur, so that blocks are recycled and whole arrays fit each other.
 const LENGTHS: &[usize] = &[8, 8, 8, 8, 8, 24, 24, 80, 1, 0];
+/// No array has more elements.
+pub const LONGEST: usize = 200;
 /// Of a growable array. Programs often reach it, because a use of that many is tracked as one of the whole.
 pub const MAX_LEN: usize = 80;
 
@@ -65,6 +67,12 @@ pub enum Action {
         stream: usize,
         value: u32,
     },
+    /// Makes an array that processes can share, sends it over a socket, and keeps the side that receives it.
+    Received {
+        len: usize,
+        streams: [usize; 2],
+        value: u32,
+    },
     /// Changes one of the growable arrays, if there is any.
     Change {
         array: usize,
@@ -89,6 +97,13 @@ pub enum Action {
         stream: usize,
         k: u32,
         times: u32,
+    },
+    Pass {
+        through: Container,
+        from: Place,
+        to: Place,
+        streams: [usize; 2],
+        k: u32,
     },
     Upload {
         to: Place,
@@ -216,6 +231,12 @@ pub enum Memory {
     Unified,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Container {
+    Queue,
+    Pool,
+}
+
 /// A range of an array.
 #[derive(Debug, Clone, Copy)]
 pub struct Place {
@@ -289,6 +310,7 @@ fn action() -> impl Strategy<Value = Action> {
         12 => action!(Fill { to: place(), stream: stream(), value: value() }),
         14 => action!(Copy { from: place(), to: place(), stream: stream() }),
         18 => action!(Launch { from: place(), to: place(), stream: stream(), k: value(), times: 1..4_u32 }),
+        10 => action!(Pass { through: select(&[Container::Queue, Container::Pool][..]), from: place(), to: place(), streams: [stream(), stream()], k: value() }),
         6 => action!(Upload { to: place(), stream: stream(), first: value() }),
         4 => action!(Download { from: place() }),
         3 => action!(SaveAndLoad { of: place(), is_file: any::<bool>(), first: value() }),
@@ -335,6 +357,7 @@ fn allocation() -> impl Strategy<Value = Action> {
         2 => action!(FromSlice { memory: memory(), len: len(), stream: stream(), first: value() }),
         1 => action!(Pin { len: len(), first: value() }),
         2 => action!(Parts { memory: memory(), lens: [len(), len()], gap: 0..3_usize, stream: stream(), value: value() }),
+        1 => action!(Received { len: len(), streams: [stream(), stream()], value: value() }),
         3 => action!(Growable { len: len(), stream: stream(), value: value() }),
     ]
 }
@@ -351,7 +374,7 @@ fn change() -> impl Strategy<Value = Change> {
 
 /// A few are of any size, and so need a block of their own, or leave part of a recycled one unused.
 fn len() -> impl Strategy<Value = usize> {
-    prop_oneof![5 => select(LENGTHS), 1 => 0..200_usize]
+    prop_oneof![5 => select(LENGTHS), 1 => 0..LONGEST]
 }
 
 /// Half are whole arrays, which are tracked apart from other ranges.

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::thread;
 use std::time::Duration;
 
+use gpumem::Module;
 use proptest::prelude::*;
 
-use super::Checked;
 use super::program::{Action, Step};
 use super::world::World;
+use super::{Checked, containers};
 use crate::support::Rig;
 
 pub fn run(steps: &[Step]) -> Checked {
@@ -20,14 +21,15 @@ pub fn run(steps: &[Step]) -> Checked {
     };
     // A card is shared with earlier tests, and one of those forgets a view.
     let before = in_use()?;
-    run_on(&rig, steps, |_| ())?;
+    run_on(&rig, &rig.gpu.load(containers::PTX)?, steps, |_| ())?;
     prop_assert_eq!(in_use()?, before, "memory is still in use");
     Ok(())
 }
 
 /// Calls `announce` before each step, and with `None` before the final checks.
-pub fn run_on(rig: &Rig, steps: &[Step], announce: impl Fn(Option<&Step>)) -> Checked {
-    let mut runner = Runner { rig, world: World::new(rig)?, gates: VecDeque::new(), past: Vec::new() };
+pub fn run_on(rig: &Rig, containers: &Module, steps: &[Step], announce: impl Fn(Option<&Step>)) -> Checked {
+    let mut runner =
+        Runner { rig, world: World::new(rig, containers)?, gates: VecDeque::new(), past: Vec::new() };
     let outcome = steps.iter().enumerate().try_for_each(|(index, step)| {
         announce(Some(step));
         runner.step(step).map_err(|error| TestCaseError::fail(format!("step {index}, {step:?}: {error}")))

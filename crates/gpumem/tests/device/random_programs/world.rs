@@ -9,6 +9,7 @@ use gpumem::*;
 use super::Checked;
 use super::array::Modelled;
 use super::arrays::Arrays;
+use super::containers::Containers;
 use super::graph::{Recorded, add_node, apply};
 use super::piece::{Add, Piece, Relay};
 use super::program::{Action, Change, Memory, Node, OnHost, STREAMS};
@@ -26,6 +27,7 @@ pub struct World {
     relay: Relay,
     pub streams: Vec<Stream>,
     arrays: Arrays,
+    containers: Containers,
     graph: Option<Recorded>,
     batch: Batch,
     /// The sequences of kernels that the batch has run, oldest first.
@@ -33,8 +35,8 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(rig: &Rig) -> Result<Self> {
-        let streams = (0..STREAMS).map(|_| rig.gpu.stream()).collect::<Result<_>>()?;
+    pub fn new(rig: &Rig, containers: &Module) -> Result<Self> {
+        let streams: Vec<_> = (0..STREAMS).map(|_| rig.gpu.stream()).collect::<Result<_>>()?;
         // SAFETY: they have these signatures, and check every index.
         let (relay, add_tiles) = unsafe { (rig.module.kernel("relay")?, rig.module.kernel("add_tiles")?) };
         Ok(Self {
@@ -42,6 +44,7 @@ impl World {
             add: rig.add.clone(),
             add_tiles,
             relay,
+            containers: Containers::new(containers, &streams[0])?,
             streams,
             arrays: Arrays::default(),
             graph: None,
@@ -61,6 +64,7 @@ impl World {
             | Action::Fill { .. }
             | Action::Copy { .. }
             | Action::Launch { .. }
+            | Action::Pass { .. }
             | Action::FillHalves { .. }
             | Action::CopyHalf { .. }
             | Action::Replay { .. }
@@ -81,6 +85,7 @@ impl World {
             Action::Upload { to, .. } => self.arrays.is_on_card(to),
             Action::HostView { of, poll, .. } => !poll || self.arrays.is_on_card(of),
             Action::Pin { .. }
+            | Action::Received { .. }
             | Action::Download { .. }
             | Action::SaveAndLoad { .. }
             | Action::Relay { .. }
@@ -95,7 +100,8 @@ impl World {
     }
 
     pub fn perform(&mut self, action: &Action) -> Checked {
-        let Self { gpu, add, add_tiles, relay, streams: all, arrays, graph, batch, sequences } = self;
+        let Self { gpu, add, add_tiles, relay, streams: all, arrays, containers, graph, batch, sequences } =
+            self;
         match *action {
             Action::Allocate { memory, len, streams: [first, second], value } => {
                 arrays.add(|| Modelled::filled(memory, &all[first], len, &all[second], value))
@@ -111,6 +117,10 @@ impl World {
             Action::Growable { len, stream, value } => {
                 arrays.add(|| Modelled::growable(&all[stream], len, value))
             }
+            Action::Received { len, streams, value } => {
+                let array = Modelled::received(streams.map(|at| &all[at]), len, value)?;
+                arrays.add(|| Ok(array))
+            }
             Action::Change { array, change } => arrays.change(array, change, all),
             Action::Drop { array } => {
                 arrays.remove(array);
@@ -122,6 +132,9 @@ impl World {
             }
             Action::Launch { from, to, stream, k, times } => arrays.with_two(from, to, |from, mut to| {
                 (k..k + times).try_for_each(|k| to.launch(add, &all[stream], &from, k))
+            }),
+            Action::Pass { through, from, to, streams, k } => arrays.with_two(from, to, |from, mut to| {
+                containers.pass(through, streams.map(|at| &all[at]), &from, &mut to, k)
             }),
             Action::Upload { to, stream, first } => arrays.with(to, |mut to| to.upload(&all[stream], first)),
             Action::Download { from } => arrays.with(from, |from| from.download()),
@@ -224,6 +237,7 @@ impl World {
     /// Compares every array with its model, and lets go of everything.
     pub fn finish(mut self) -> Checked {
         self.arrays.compare()?;
+        self.containers.check_empty()?;
         drop((self.arrays, self.graph, self.batch));
         // This also waits for the work on dropped arrays, so that a fault there is this program's.
         Ok(self.gpu.trim()?)
