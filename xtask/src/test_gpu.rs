@@ -70,7 +70,7 @@ pub struct Options {
     /// Writes the programs and a `run` script to this folder, instead of running them.
     #[arg(long, value_name = "DIR")]
     bundle: Option<PathBuf>,
-    /// Runs only the device tests with one of these in their names.
+    /// Runs only the tests with one of these in their names. `examples` and `python` name those parts.
     #[arg(conflicts_with = "bundle")]
     names: Vec<String>,
 }
@@ -103,9 +103,12 @@ fn commands(programs: &[Program], with_graphics: &[Program], options: &Options) 
         "export GPUMEM_DRIVER=cuda\nsanitize={sanitize} load={load} graphics={graphics} under= skips= limit=480\n"
     );
     script += "export GPUMEM_CACHE_DIR=\"${GPUMEM_CACHE_DIR:-$here/cache}\"\n";
+    // Time on a card is often scarce, so one run shows every failure.
+    script += "failed=\nstep() { \"$@\" || failed=\"$failed\n    $*\"; }\n";
     script += "while :; do\n";
     script += "    case ${1-} in --sanitize) sanitize=true ;; --load) load=true ;; --graphics) graphics=true ;; *) break ;; esac\n";
     script += "    shift\ndone\n";
+    script += "names=\" $* \"\nwanted() { case $names in '  ' | *\" $1 \"*) ;; *) return 1 ;; esac; }\n";
     writeln!(script, "case \"$*\" in *{LOAD_TEST}*) load=true ;; esac")?;
     // Its figures are wanted even if it passes. glibc counts what its threads' caches hold as given out.
     script +=
@@ -119,12 +122,13 @@ fn commands(programs: &[Program], with_graphics: &[Program], options: &Options) 
     let graphs = GRAPH_TESTS.join(" ");
     writeln!(
         script,
-        "    [ $# != 0 ] || timeout 120 {SANITIZER} \"$here/device\" --test-threads 1 $skips {graphs}"
+        "    ! wanted graphs:: || step timeout 120 {SANITIZER} \"$here/device\" --test-threads 1 $skips {graphs}"
     )?;
     writeln!(script, "    skips=\"$skips --skip {}\"\nfi", GRAPH_TESTS.join(" --skip "))?;
     script += FIND_NCCL;
+    script += "if wanted examples; then\n";
     for Program { name, .. } in programs.iter().filter(|program| program.is_example) {
-        let run = format!("echo 'Example {name}:'\ntimeout 120 $under \"$here/{name}\"");
+        let run = format!("echo 'Example {name}:'\nstep timeout 120 $under \"$here/{name}\"");
         if bundle::HAVE_A_CHILD.contains(&name.as_str()) {
             let reason = "echo 'Left out, because a child process hangs under the sanitizer:";
             writeln!(script, "if $sanitize; then {reason} {name}'; else\n{run}\nfi")?;
@@ -132,28 +136,28 @@ fn commands(programs: &[Program], with_graphics: &[Program], options: &Options) 
             writeln!(script, "{run}")?;
         }
     }
-    script += "if $graphics && $sanitize; then echo 'Left out, because the sanitizer does not see OpenGL or Vulkan: graphics'\n";
+    script += "fi\nif $graphics && $sanitize; then echo 'Left out, because the sanitizer does not see OpenGL or Vulkan: graphics'\n";
     script += "elif $graphics; then :\n";
     for Program { name, is_example, .. } in with_graphics {
         let arguments = if *is_example { "" } else { "--test-threads 1 \"$@\"" };
         writeln!(
             script,
-            "    echo 'With graphics, {name}:'\n    (cd \"$here\" && timeout 240 ./{name} {arguments})"
+            "    echo 'With graphics, {name}:'\n    step env -C \"$here\" timeout 240 ./{name} {arguments}"
         )?;
     }
     script += "fi\n";
     // One at a time: the tests share the card's statistics, and loading a module waits for every kernel.
-    script += "device() { timeout $limit $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"; }\n";
+    script += "device() { step timeout $limit $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"; }\n";
     writeln!(
         script,
         "if [ $# = 0 ]; then device --skip {LAUNCH_TESTS}; device {LAUNCH_TESTS}; else device \"$@\"; fi"
     )?;
     script +=
         "if $sanitize; then echo 'Left out, because most of their work is not ours: the Python tests'\n";
-    script += "elif [ $# = 0 ]; then\n";
+    script += "elif wanted python; then\n";
     for name in PYTHON_TESTS {
-        writeln!(script, "    timeout 240 python3 \"$here/{name}\" --verbose")?;
+        writeln!(script, "    step timeout 240 python3 \"$here/{name}\" --verbose")?;
     }
-    script += "fi\n";
+    script += "fi\n[ -z \"$failed\" ] || { echo \"These failed:$failed\"; exit 1; }\n";
     Ok(script)
 }
