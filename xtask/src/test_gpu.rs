@@ -13,9 +13,9 @@ const TRACK_POOLS: &str = "--track-stream-ordered-races all";
 /// These are sanitized without [`TRACK_POOLS`], which does not see that a graph's branches and bodies
 /// are ordered with its stream.
 const GRAPH_TESTS: [&str; 2] = ["graphs::", "launches::neighbours::"];
-/// These run in a process of their own. After a cooperative launch any resident kernel counts as crowding the card, so
-/// later tests would never see it uncrowded.
-const LAUNCH_TESTS: &str = "launches::";
+/// Each of these groups runs in a process of its own. After a cooperative launch any resident kernel counts as crowding the
+/// card, so later tests would never see it uncrowded. What is forgotten stays in the device's statistics.
+const APART: [&str; 2] = ["launches::", "forgotten::"];
 
 /// A part of the load test's name. It takes minutes, so it runs only when asked for.
 const LOAD_TEST: &str = "sixteen_threads";
@@ -150,8 +150,12 @@ fn commands(programs: &[Program], with_graphics: &[Program], options: &Options) 
     script += "device() { step timeout $limit $under \"$here/device\" --test-threads 1 --include-ignored $skips \"$@\"; }\n";
     writeln!(
         script,
-        "if [ $# = 0 ]; then device --skip {LAUNCH_TESTS}; device {LAUNCH_TESTS}; else device \"$@\"; fi"
+        "device --skip {} \"$@\"\nfor group in {}; do",
+        APART.join(" --skip "),
+        APART.join(" ")
     )?;
+    script += "    tests=$(\"$here/device\" --list --format terse $skips \"$@\" | sed -n \"/$group/s/: test$//p\")\n";
+    script += "    [ -z \"$tests\" ] || device --exact $tests\ndone\n";
     script +=
         "if $sanitize; then echo 'Left out, because most of their work is not ours: the Python tests'\n";
     script += "elif wanted python; then\n";

@@ -124,6 +124,8 @@ class WithLibrary:
             self.assertTrue(eventually(lambda: FIRST.frees() == frees + 1))
 
     def test_we_read_and_write_its_tensor_in_place(self):
+        # An earlier test's tensor is deleted on a thread of gpumem's, and must not count in `before`.
+        eventually(lambda: self.bytes_in_use() == 0)
         # The first round also loads the library's kernels, which would hide a missing wait.
         for is_legacy in (False, True, False):
             with self.subTest(is_legacy=is_legacy), self.new_stream() as stream:
