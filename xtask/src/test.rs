@@ -1,5 +1,9 @@
 //! `cargo xtask test`
 
+use std::io::{self, Write};
+use std::process::{Command, Output};
+use std::thread;
+
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
@@ -7,11 +11,18 @@ use crate::bundle::NEED_A_CARD;
 use crate::faults;
 
 pub fn run(shell: &Shell) -> Result<()> {
-    cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?;
-    let _simulated = shell.push_env("GPUMEM_DRIVER", "sim");
+    cmd!(shell, "cargo test --no-run").run()?;
     // The kernels' results do not depend on the kind of device.
     let again = cmd!(shell, "cargo test --test device -- --quiet --skip conformance::");
-    again.env("GPUMEM_TEST_LEAST_DEVICE", "").run()?;
+    let mut again = Command::from(again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", ""));
+    // Many tests spend their time waiting, so the two passes run side by side.
+    let again = thread::spawn(move || again.output());
+    let first = cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run();
+    let Output { status, stdout, stderr } = again.join().expect("it does not panic")?;
+    io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
+    first?;
+    ensure!(status.success(), "the device tests failed with GPUMEM_TEST_LEAST_DEVICE");
+    let _simulated = shell.push_env("GPUMEM_DRIVER", "sim");
     examples(shell)?;
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
         faults::run(shell, &faults::Options { quick: true, examples: vec!["quickstart".into()] })?;
