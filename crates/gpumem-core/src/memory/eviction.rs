@@ -61,14 +61,14 @@ impl Pool {
         Ok(keep.filter(|_| may_free).map(|keep| keep.saturating_sub(cached)))
     }
 
-    /// Gives back about `size` bytes of virtual memory, if that is a large size and the pool is over its budget. So after a
-    /// burst, allocations that hit the cache bring it down too, each at a cost in proportion to its own size.
-    pub(super) fn shed(&self, size: usize) -> Result<()> {
+    /// Gives back about `size` bytes of virtual memory, if that is a large size and the pool is over its budget by more than `slack`.
+    /// So after a burst, allocations that hit the cache bring it down too, each at a cost in proportion to its own size.
+    pub(super) fn shed(&self, size: usize, slack: usize) -> Result<()> {
         if size < LARGE || !matches!(*self.source, Source::Virtual(_)) {
             return Ok(());
         }
         let cached = self.state.lock().cache.bytes();
-        if cached + self.source.spare()? <= self.policy.cache_budget {
+        if cached + self.source.spare()? <= self.policy.cache_budget + slack {
             return Ok(());
         }
         for tenure in [Tenure::Brief, Tenure::Lasting] {

@@ -1,7 +1,9 @@
 //! All the memory of one device, and what to do when it runs short.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -49,6 +51,8 @@ pub(crate) struct Heap {
     unified: Arc<Pool>,
     /// Apart from `mapped`, so that a user's limit cannot stop a copy.
     staging: Arc<Pool>,
+    /// Copies leave this much staging beyond its budget, or a loop with such a host view would pin it anew each time.
+    largest_view: AtomicUsize,
     /// For growable arrays, if the driver has it. A failure to find out is an error only for those.
     pub(super) virtual_on_card: Result<Option<Arc<VirtualMemory>>>,
     subscription: Subscription,
@@ -82,6 +86,7 @@ impl Heap {
             unified: pool(managed, 256 * MIB, MIB),
             // Only a host view takes a block this large, so no copy makes a free that waits for every kernel.
             staging: pool(pinned(), 512 * MIB, 16 * MIB + 1),
+            largest_view: AtomicUsize::new(0),
             virtual_on_card,
             subscription: Subscription::default(),
             registry: BlockRegistry::default(),
@@ -110,8 +115,14 @@ impl Heap {
 
     /// Idle pinned memory for a copy.
     pub(crate) fn staging(&self, bytes: usize) -> Result<Allocation> {
-        self.staging.shed(staging_room(bytes))?;
-        self.allocate_from(&self.staging, bytes, staging_room(bytes), None)
+        let size = staging_room(bytes);
+        let allocation = self.allocate_from(&self.staging, bytes, size, None)?;
+        if size >= self.staging.policy.frees_from {
+            self.largest_view.fetch_max(size, Relaxed);
+        } else {
+            self.staging.shed(size, self.largest_view.load(Relaxed))?;
+        }
+        Ok(allocation)
     }
 
     /// Like [`Self::staging`], but gives `None` where that would have to pin or to free memory, which can block.

@@ -103,3 +103,19 @@ fn later_copies_bring_staging_back_to_its_budget_after_a_burst() -> Result<()> {
     assert!((256 * MIB..=520 * MIB).contains(&cached), "{cached} bytes are cached");
     Ok(())
 }
+
+#[test]
+fn a_loop_with_copies_and_a_host_view_over_the_budget_pins_memory_once() -> Result<()> {
+    let rig @ Rig { a, .. } = &Rig::simulated(Profile::default())?;
+    let (large, mut small) =
+        (DeviceArray::<u8>::unfilled(a, 513 * MIB)?, DeviceArray::<u8>::unfilled(a, MIB)?);
+    let mut round = || {
+        drop(large.host()?);
+        let _hold = rig.simulator().hold(a)?;
+        small.fill(a, 0).and_then(|()| small.copy_from_slice(a, &vec![1; MIB]))
+    };
+    round()?;
+    let (outcome, calls) = rig.simulator().calls_during(round);
+    assert!(!calls.contains(&"cuMemUnmap"), "{calls:?}");
+    outcome
+}
