@@ -108,7 +108,7 @@ impl VirtualMemory {
         let len = bytes.checked_next_multiple_of(self.granularity).ok_or(ErrorKind::OutOfMemory { bytes })?;
         let (current, mut address) = (self.context.enter()?, 0);
         // SAFETY: the pointer is valid.
-        unsafe { cuda!(current, cuMemAddressReserve(&mut address, len, 0, 0, 0)) }?;
+        unsafe { cuda!(current, cuMemAddressReserve(&mut address, len, self.granularity, 0, 0)) }?;
         Ok(AddressRange { memory: self.clone(), address, len })
     }
 

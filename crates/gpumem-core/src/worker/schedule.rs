@@ -251,7 +251,7 @@ impl Schedule {
                     };
                     return Ok(());
                 }
-                Err(error) if error.is_unfinished_work() => obstacle = Some(error),
+                Err(error) if error.is_unfinished_work() => obstacle = has_request.then_some(error),
                 Err(error) => return Err(error),
             }
         } else if has_request && memory.turn > begun && now - memory.seen_at > SUSPECT_AFTER {

@@ -75,6 +75,17 @@ fn a_texture_is_copied_to_and_from_views_with_any_strides() -> Result<()> {
     let mut back = DeviceNdArray::padded(a, [200, 300], 0)?;
     texture.copy_to(b, &mut back)?;
     assert!(back.to_vec()? == vec![0x00ff_00ff; 200 * 300]);
+    // NVIDIA promises this copy only for a pitch from `cuMemAllocPitch`.
+    for is_transposed in [false, true] {
+        let mut odd = DeviceArray::zeros(a, 301 * 301)?.into_nd([301, 301])?;
+        let mut view = if is_transposed {
+            odd.slice_mut((1.., ..200)).reversed_axes()
+        } else {
+            odd.slice_mut((..200, 1..))
+        };
+        texture.copy_to(b, &mut view)?;
+        assert!(view.to_vec()? == vec![0x00ff_00ff; 200 * 300]);
+    }
     assert!(matches!(texture.copy_from(a, &image).unwrap_err().kind(), ErrorKind::ShapeMismatch { .. }));
     // SAFETY: there is no such object.
     let missing = unsafe { gl.interop.register_buffer::<u8>(12345) };
