@@ -29,6 +29,9 @@ export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$here"
 /// In `crates/gpumem-plugins/tests`.
 const PYTHON_TESTS: [&str; 2] = ["test_dlpack.py", "test_worker.py"];
 
+const RUINS_CAPTURES: &str =
+    "they load modules or record graphs during a capture, which then fails under the sanitizer";
+
 /// Tests that cannot run under compute-sanitizer, by a part of their name, and why.
 const NOT_SANITIZED: &[(&str, &str)] = &[
     ("overlap::", "they need two streams at work at once, and the sanitizer runs one kernel at a time"),
@@ -48,6 +51,10 @@ const NOT_SANITIZED: &[(&str, &str)] = &[
     ("source::cache::", "they start child processes, which hang under the sanitizer"),
     ("from_nvcc", "it starts a child process, which hangs under the sanitizer"),
     ("processes::", "they start child processes, which hang under the sanitizer"),
+    ("idle_helpers", "it starts a child process, which hangs under the sanitizer"),
+    ("no_call_disturbs", RUINS_CAPTURES),
+    ("a_device_opens_and_closes_during_a_capture", RUINS_CAPTURES),
+    ("and_growth_leave_a_capture_alone", RUINS_CAPTURES),
     ("faults::", "they fault on purpose"),
     ("rejected_by_the_driver", "they make a driver call fail on purpose, which the sanitizer reports"),
     (

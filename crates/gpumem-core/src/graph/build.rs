@@ -25,9 +25,9 @@ pub(super) struct Contents {
     pub(super) resident_grids: BTreeMap<usize, Occupancy>,
     /// The room that its cooperative and clustered kernels need, without repeats.
     pub(super) together: Vec<Together>,
-    /// Whether it is more than a chain of kernels. `cuGraphExecDestroy` always waits for every kernel if there is a
-    /// conditional node, and for some shapes with independent nodes.
-    pub(super) has_branches: bool,
+    pub(super) has_conditions: bool,
+    /// Whether some step does not follow the one before.
+    pub(super) has_independent_steps: bool,
 }
 
 impl Contents {
@@ -82,42 +82,88 @@ impl<'a> Builder<'a> {
     ///
     /// # Safety
     /// The graph is alive, and no other thread is using it.
-    pub(super) unsafe fn fill(&mut self, graph: CUgraph, steps: Vec<Step>) -> Result<Filled> {
-        // The kernel that sets a condition comes before the node that tests it.
-        for step in &steps {
+    pub(super) unsafe fn fill(&mut self, graph: CUgraph, steps: &[Step]) -> Result<Filled> {
+        // SAFETY: the caller's promise.
+        unsafe { self.add_handles(graph, steps) }?;
+        let (mut edges, mut nodes) = (Edges::new(), Vec::new());
+        for step in steps {
+            let after = edges.add(&claims_of(step));
+            for join in edges.take_joins() {
+                let after: Vec<_> = join.into_iter().map(|earlier| nodes[earlier]).collect();
+                // SAFETY: the caller vouches for the graph, and those are its nodes.
+                nodes.push(unsafe { self.add_launch(graph, &after, &self.join()?) }?);
+            }
+            let after: Vec<_> = after.into_iter().map(|earlier| nodes[earlier]).collect();
+            self.contents.has_independent_steps |= nodes.last().is_some_and(|last| !after.contains(last));
+            // SAFETY: the caller vouches for the graph and so for its bodies, and those are its nodes.
+            nodes.push(unsafe {
+                self.add_step(graph, &after, step, |builder, graph, body| builder.fill(graph, body).map(drop))
+            }?);
+        }
+        Ok((edges.merged(), nodes.last().copied()))
+    }
+
+    /// Like [`Self::fill`], with each step behind the one before. Gives the last one's node.
+    ///
+    /// # Safety
+    /// The graph is alive, and no other thread is using it.
+    pub(super) unsafe fn fill_in_order(
+        &mut self,
+        graph: CUgraph,
+        steps: &[Step],
+    ) -> Result<Option<CUgraphNode>> {
+        // SAFETY: the caller vouches for the graph and so for its bodies, and `last` is its node.
+        unsafe {
+            self.add_handles(graph, steps)?;
+            steps.iter().try_fold(None, |last: Option<CUgraphNode>, step| {
+                self.add_step(graph, last.as_slice(), step, |builder, graph, body| {
+                    builder.fill_in_order(graph, body).map(drop)
+                })
+                .map(Some)
+            })
+        }
+    }
+
+    /// Makes the steps' conditions first, because the kernel that sets one comes before the node that tests it.
+    ///
+    /// # Safety
+    /// The graph is alive, and no other thread is using it.
+    unsafe fn add_handles(&mut self, graph: CUgraph, steps: &[Step]) -> Result<()> {
+        for step in steps {
             if let Step::Conditional { condition, .. } = step {
-                let mut handle = 0;
+                let (mut handle, context) = (0, self.device.context.raw);
                 // SAFETY: the caller vouches for the graph, and the pointer is valid.
                 unsafe {
-                    cuda!(
-                        self.current,
-                        cuGraphConditionalHandleCreate(&mut handle, graph, self.device.context.raw, 0, 0)
-                    )
+                    cuda!(self.current, cuGraphConditionalHandleCreate(&mut handle, graph, context, 0, 0))
                 }?;
                 self.handles.insert(*condition, handle);
             }
         }
-        let (mut edges, mut nodes) = (Edges::new(), Vec::new());
-        for step in steps {
-            let after = edges.add(&claims_of(&step));
-            for join in edges.take_joins() {
-                let after: Vec<_> = join.into_iter().map(|earlier| nodes[earlier]).collect();
-                // SAFETY: the caller vouches for the graph, and those are its nodes.
-                nodes.push(unsafe { self.add_launch(graph, &after, self.join()?) }?);
+        Ok(())
+    }
+
+    /// `fill_body` gets the new graph of a conditional step.
+    ///
+    /// # Safety
+    /// The graph is alive, no other thread is using it, and `after` has distinct nodes of it.
+    unsafe fn add_step(
+        &mut self,
+        graph: CUgraph,
+        after: &[CUgraphNode],
+        step: &Step,
+        fill_body: fn(&mut Self, CUgraph, &[Step]) -> Result<()>,
+    ) -> Result<CUgraphNode> {
+        match step {
+            // SAFETY: the caller's promise.
+            Step::Launch(launch) => unsafe { self.add_launch(graph, after, launch) },
+            Step::Conditional { condition, repeats, body } => {
+                // SAFETY: the caller's promise.
+                let (node, inner) = unsafe { self.add_conditional(graph, after, *condition, *repeats) }?;
+                fill_body(self, inner, body)?;
+                self.handles.remove(condition);
+                Ok(node)
             }
-            let after: Vec<_> = after.into_iter().map(|earlier| nodes[earlier]).collect();
-            self.contents.has_branches |= nodes.last().is_some_and(|last| !after.contains(last));
-            // SAFETY: the caller vouches for the graph, and those are its nodes.
-            nodes.push(unsafe {
-                match step {
-                    Step::Launch(launch) => self.add_launch(graph, &after, launch),
-                    Step::Conditional { condition, repeats, body } => {
-                        self.add_conditional(graph, &after, (condition, repeats), body)
-                    }
-                }
-            }?);
         }
-        Ok((edges.merged(), nodes.last().copied()))
     }
 
     /// Adds the launches to a graph, each behind the one before. It keeps none of their arrays.
@@ -146,10 +192,10 @@ impl<'a> Builder<'a> {
         &mut self,
         graph: CUgraph,
         after: &[CUgraphNode],
-        launch: Launch,
+        launch: &Launch,
     ) -> Result<CUgraphNode> {
-        self.contents.add_needs_of(&launch);
-        let Launch { node: mut kernel, reaches, replies, grid, .. } = launch;
+        self.contents.add_needs_of(launch);
+        let (Launch { reaches, replies, grid, .. }, mut kernel) = (launch, launch.node.clone());
         if !replies.is_empty() {
             return Err(ErrorKind::invalid("a reply serves one launch, so it cannot be in a graph").into());
         }
@@ -157,14 +203,14 @@ impl<'a> Builder<'a> {
         self.device.context.check_same(&kernel.context)?;
         if let Some(&Reach::Live(array)) = reaches.iter().find(|reach| matches!(reach, Reach::Live(_))) {
             let largest = self.contents.resident_grids.entry(array).or_default();
-            *largest = if grid.load() > largest.load() { grid } else { *largest };
+            *largest = if grid.load() > largest.load() { *grid } else { *largest };
         }
-        for (index, reach) in reaches.into_iter().enumerate() {
+        for (index, reach) in reaches.iter().enumerate() {
             match reach {
                 Reach::Array(held) => {
-                    _ = self.contents.buffers.insert(Resource::of(&held.buffer), held.buffer)
+                    _ = self.contents.buffers.insert(Resource::of(&held.buffer), held.buffer.clone())
                 }
-                Reach::Condition(condition) => kernel.set_parameter(index, &[self.handle(condition)?]),
+                Reach::Condition(condition) => kernel.set_parameter(index, &[self.handle(*condition)?]),
                 Reach::Nothing | Reach::Live(_) => {}
             }
         }
@@ -196,15 +242,17 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
+    /// Gives the node and its empty body.
+    ///
     /// # Safety
     /// The graph is alive, no other thread is using it, and `after` has distinct nodes of it.
     unsafe fn add_conditional(
         &mut self,
         graph: CUgraph,
         after: &[CUgraphNode],
-        (condition, repeats): (ConditionId, bool),
-        body: Vec<Step>,
-    ) -> Result<CUgraphNode> {
+        condition: ConditionId,
+        repeats: bool,
+    ) -> Result<(CUgraphNode, CUgraph)> {
         let conditional = CUDA_CONDITIONAL_NODE_PARAMS {
             handle: self.handle(condition)?,
             type_: if repeats { CU_GRAPH_COND_TYPE_WHILE } else { CU_GRAPH_COND_TYPE_IF },
@@ -212,7 +260,7 @@ impl<'a> Builder<'a> {
             phGraph_out: std::ptr::null_mut(),
             ctx: self.device.context.raw,
         };
-        self.contents.has_branches = true;
+        self.contents.has_conditions = true;
         let mut parameters =
             CUgraphNodeParams { type_: CU_GRAPH_NODE_TYPE_CONDITIONAL, conditional, ..Default::default() };
         let mut node = CUgraphNode::default();
@@ -222,10 +270,8 @@ impl<'a> Builder<'a> {
                 self.current,
                 cuGraphAddNode(&mut node, graph, pointer_to(after), after.len(), &mut parameters)
             )?;
-            self.fill(*parameters.conditional.phGraph_out, body)?;
+            Ok((node, *parameters.conditional.phGraph_out))
         }
-        self.handles.remove(&condition);
-        Ok(node)
     }
 
     /// A kernel that does nothing: one thread of the built-in `copy`, with no bytes.

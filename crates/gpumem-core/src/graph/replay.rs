@@ -1,46 +1,45 @@
 //! A finished graph: building it, submitting it as one operation, and retiring it.
+//!
+//! The driver spreads independent nodes over the card's queues, which all streams share. There they can wait for a
+//! resident kernel that they have nothing to do with, or for a worker's turns. So such a graph is built a second time, as
+//! a chain, and that is the one which runs beside those.
 
 use std::sync::Arc;
 
 use gpumem_sys::*;
 
 use super::build::{Builder, Contents};
+use super::instance::Instance;
 use super::recording::Recording;
 use super::step::{self, Step};
 use crate::code::KernelNode;
 use crate::context::{Current, cuda};
 use crate::error::{ErrorKind, Result};
-use crate::handle::{Buffer, Device, Held, Launch, Module, Residency, Slot, Stream, address_post};
+use crate::handle::{Buffer, Device, Held, Launch, Module, Residency, Slot, Stream};
 use crate::order::{Access, Claim, Lattice, Mode, Timeline, Tracker, WHOLE, submit};
 use crate::retire::{Lane, RetirementQueue};
-use crate::sync::Mutex;
 use crate::wait::Deadline;
 
 /// Recorded work, with all that it needs. Dropping it only retires the driver's objects.
 #[derive(Debug)]
 pub struct Graph {
     device: Device,
-    /// The driver owns the conditions and the bodies through it, so it lives as long as its instance.
-    source: CUgraph,
-    /// `None` only until it is built. Calls on it must not overlap.
-    executable: Mutex<Option<CUgraphExec>>,
+    /// The last is for replays beside resident kernels and workers, and the first for the others.
+    instances: Vec<Instance>,
     /// Each replay counts as writing this. The driver runs replays one after another even if they share no array,
     /// and `submit` must know of every wait, or one could be queued behind a resident kernel.
     replays: Tracker,
     /// What the steps use together, apart from their modules' globals.
     arrays: Vec<(Held, Option<Arc<Lattice>>)>,
     contents: Contents,
-    ending: Option<Ending>,
+    /// The last step, if that sends a reply.
+    ending: Option<KernelNode>,
 }
-
-/// The node that sends a graph's reply, with its values.
-#[derive(Debug)]
-struct Ending(CUgraphNode, KernelNode);
 
 impl Graph {
     /// Builds it. `cuGraphInstantiate` can wait for every kernel, so this fails with `Busy` beside a resident one.
     pub fn new(recording: Recording) -> Result<Self> {
-        Self::of_steps(recording).map(|(graph, _)| graph)
+        Self::of_steps(recording, None)
     }
 
     /// Like [`Self::new`], with a last step that sends these bytes to the slot that each replay is given.
@@ -51,20 +50,31 @@ impl Graph {
         recording.transfer(&[from], |device, sink| device.post(sink, from.region(), None))?;
         let Some(Step::Launch(post)) = recording.steps.last() else { unreachable!("it has just been added") };
         let post = post.node.clone();
-        let (mut graph, last) = Self::of_steps(recording)?;
-        graph.ending = last.map(|node| Ending(node, post));
-        Ok(graph)
+        Self::of_steps(recording, Some(post))
     }
 
-    fn of_steps(Recording { device, steps, .. }: Recording) -> Result<(Self, Option<CUgraphNode>)> {
-        // SAFETY: `build` lends a graph that nobody else has seen.
-        let (mut graph, (claims, last)) =
-            Self::build(&device, |builder, source| unsafe { builder.fill(source, steps) })?;
+    fn of_steps(Recording { device, steps, .. }: Recording, ending: Option<KernelNode>) -> Result<Self> {
+        let (mut graph, claims) = Self::build(&device, |graph| {
+            // SAFETY: `add_instance` lends a graph that nobody else has seen.
+            let claims = graph.add_instance(|builder, instance| unsafe {
+                let (claims, last) = builder.fill(instance.source, &steps)?;
+                instance.last = last;
+                Ok(claims)
+            })?;
+            // Kernels with live arrays may be waiting for each other, so they must not be put in order.
+            if graph.contents.has_independent_steps && graph.contents.resident_grids.is_empty() {
+                // SAFETY: as above.
+                graph.add_instance(|builder, instance| unsafe {
+                    builder.fill_in_order(instance.source, &steps).map(|last| instance.last = last)
+                })?;
+            }
+            Ok(claims)
+        })?;
         let held = claims.into_iter().filter_map(|(resource, Claim { range, mode, lattice })| {
             Some((Held { buffer: graph.contents.buffers.get(&resource)?.clone(), range, mode }, lattice))
         });
-        graph.arrays = held.collect();
-        Ok((graph, last))
+        (graph.arrays, graph.ending) = (held.collect(), ending);
+        Ok(graph)
     }
 
     /// Builds one whose nodes run in order, and gives those. It has no arrays of its own.
@@ -72,44 +82,44 @@ impl Graph {
         device: &Device,
         launches: &mut [&mut step::Launch],
     ) -> Result<(Self, Vec<CUgraphNode>)> {
-        // SAFETY: `build` lends a graph that nobody else has seen.
-        Self::build(device, |builder, source| unsafe { builder.chain(source, launches) })
+        Self::build(device, |graph| {
+            // SAFETY: `add_instance` lends a graph that nobody else has seen.
+            graph.add_instance(|builder, instance| unsafe { builder.chain(instance.source, launches) })
+        })
     }
 
-    fn build<R>(
-        device: &Device,
-        add_nodes: impl FnOnce(&mut Builder, CUgraph) -> Result<R>,
-    ) -> Result<(Self, R)> {
-        let current = device.0.context.enter()?;
+    fn build<R>(device: &Device, add_instances: impl FnOnce(&mut Self) -> Result<R>) -> Result<(Self, R)> {
+        let _current_for_all = device.0.context.enter()?;
         let built = device.0.resident.synchronize(|| {
-            let mut source = CUgraph::default();
-            // SAFETY: the pointer is valid.
-            unsafe { cuda!(current, cuGraphCreate(&mut source, 0)) }?;
-            let (executable, arrays, contents, ending) = Default::default();
+            let (instances, arrays, contents, ending) = Default::default();
             let replays = Tracker::new(&device.0.context);
-            let mut graph =
-                Self { device: device.clone(), source, executable, replays, arrays, contents, ending };
-            let added = add_nodes(&mut Builder::new(&device.0, &current, &mut graph.contents), source)?;
-            graph.instantiate(&current).map(|()| (graph, added))
+            let mut graph = Self { device: device.clone(), instances, replays, arrays, contents, ending };
+            let added = add_instances(&mut graph)?;
+            // A replay follows these anyway, but compute-sanitizer does not see that its branches do.
+            device.0.heap.wait_for_allocations().map(|()| (graph, added))
         })?;
         // A program that keeps recording graphs may make no other call that destroys its old ones.
         device.0.retired.reclaim_if_idle_or_long().map(|()| built)
     }
 
-    fn instantiate(&mut self, current: &Current) -> Result<()> {
-        let (device, mut executable) = (&self.device.0, CUgraphExec::default());
-        // SAFETY: we own the graph, nobody else has seen it, and the pointer is valid.
-        unsafe { cuda!(current, cuGraphInstantiateWithFlags(&mut executable, self.source, 0)) }?;
-        *self.executable.get_mut() = Some(executable);
+    /// Only [`Self::build`] may lead here, since this can wait for every kernel.
+    fn add_instance<R>(
+        &mut self,
+        add_nodes: impl FnOnce(&mut Builder, &mut Instance) -> Result<R>,
+    ) -> Result<R> {
+        let device = &self.device.0;
+        let current = device.context.enter()?;
+        self.instances.push(Instance::new(&current)?);
+        let instance = self.instances.last_mut().expect("it has just been added");
+        let added = add_nodes(&mut Builder::new(device, &current, &mut self.contents), instance)?;
+        let executable = instance.instantiate(&current)?;
         // Otherwise the first replay would do this, perhaps beside a kernel that waits for the host.
         let timeline = &device.loader.timeline;
         // SAFETY: we own it, and an upload runs none of its nodes.
         let number = submit(timeline, &mut [self.replay_access()], |current, stream| unsafe {
             cuda!(current, cuGraphUpload(executable, stream))
         })?;
-        timeline.wait_for(number, Deadline::Forever)?;
-        // A replay follows these anyway, but compute-sanitizer does not see that its branches do.
-        device.heap.wait_for_allocations()
+        timeline.wait_for(number, Deadline::Forever).map(|()| added)
     }
 
     /// Enqueues it behind all that conflicts with any of its steps.
@@ -160,18 +170,16 @@ impl Graph {
         })
     }
 
-    /// Gives nodes new values for the replays from now on.
+    /// [`Instance::set_nodes`], for a graph from [`Self::chain`].
     ///
     /// # Safety
     /// Each handle is of a node of this graph that can become that launch.
     pub(super) unsafe fn set_nodes<'a>(
         &mut self,
-        mut nodes: impl Iterator<Item = (CUgraphNode, &'a mut KernelNode)>,
+        nodes: impl Iterator<Item = (CUgraphNode, &'a mut KernelNode)>,
     ) -> Result<()> {
-        let (current, executable) =
-            (self.device.0.context.enter()?, self.executable.get_mut().expect("it has been built"));
-        // SAFETY: the caller's promise, and we are borrowed exclusively.
-        nodes.try_for_each(|(handle, node)| unsafe { set_node(&current, executable, handle, node) })
+        // SAFETY: the caller's promise.
+        unsafe { self.instances[0].set_nodes(&self.device.0.context.enter()?, nodes) }
     }
 
     /// Lends out all that a replay uses.
@@ -199,53 +207,36 @@ impl Graph {
         timeline.check_room_for(&self.contents.together)?;
         submit(timeline, accesses, |current, stream| {
             timeline.note_together(&self.contents.together);
-            let locked = self.executable.lock();
-            let executable = locked.expect("it has been built");
-            if let Some((Ending(handle, post), slot)) = self.ending.as_ref().zip(slot) {
-                let mut post = post.clone();
-                address_post(&mut post, slot);
-                // SAFETY: that is the node for this kernel, and we hold the lock until the replay is queued.
-                unsafe { set_node(current, executable, *handle, &mut post) }?;
-            }
-            // SAFETY: we hold the modules and the lock, and the caller vouches for the accesses.
-            unsafe { cuda!(current, cuGraphLaunch(executable, stream)) }
+            let (device, last) = (&self.device.0, self.instances.len() - 1);
+            let alone =
+                (last > 0 && !device.workers.any_is_warm()).then(|| device.resident.keep_out()).flatten();
+            let instance = &self.instances[if alone.is_some() { 0 } else { last }];
+            // SAFETY: we hold the modules, and the caller vouches for the accesses.
+            unsafe { instance.launch(current, stream, self.ending.as_ref().zip(slot)) }
         })
         .map(drop)
     }
 }
 
-/// # Safety
-/// The handle is of a node of that graph which can become this launch, and no other thread is using the graph.
-unsafe fn set_node(
-    current: &Current,
-    executable: CUgraphExec,
-    handle: CUgraphNode,
-    node: &mut KernelNode,
-) -> Result<()> {
-    // SAFETY: the caller's promise, and the driver copies the parameters.
-    node.describe(|values| unsafe {
-        cuda!(current, cuGraphExecKernelNodeSetParams_v2(executable, handle, values))
-    })
-}
-
 impl Drop for Graph {
     fn drop(&mut self) {
-        let (device, source, executable) = (&self.device.0, self.source, *self.executable.get_mut());
+        let (device, instances) = (&self.device.0, std::mem::take(&mut self.instances));
         // Its nodes point to their kernels, so the modules must outlast it.
         let own = [&device.builtins].into_iter().chain(&device.reductions).chain(&device.conditions);
         let modules: Vec<_> =
             self.contents.modules.values().map(Module::loaded).chain(own).cloned().collect();
         let destroy = move |current: &Current| {
             let _modules = modules;
-            // SAFETY: we own both, and the last replay has ended.
-            unsafe {
-                executable
-                    .map_or(Ok(()), |executable| cuda!(current, cuGraphExecDestroy(executable)))
-                    .and(cuda!(current, cuGraphDestroy(source)))
-            }
+            // SAFETY: the last replay has ended.
+            instances
+                .into_iter()
+                .map(|instance| unsafe { instance.destroy(current) })
+                .fold(Ok(()), Result::and)
         };
-        let push =
-            if self.contents.has_branches { RetirementQueue::push_memory } else { RetirementQueue::push };
+        let Contents { has_conditions, has_independent_steps, .. } = self.contents;
+        // Destroying it always waits for every kernel in the first case, and can in the second.
+        let may_wait = has_conditions || has_independent_steps;
+        let push = if may_wait { RetirementQueue::push_memory } else { RetirementQueue::push };
         push(&device.retired, Lane::DeviceWide, self.replays.last_uses(), destroy);
     }
 }

@@ -38,6 +38,9 @@ pub(crate) struct ResidentKernels {
     /// Held while a foreign destructor runs. It is outside the lock order, because nobody else waits for it
     /// for longer than [`DESTRUCTOR_GRACE`].
     destructor: parking_lot::Mutex<()>,
+    /// Written while a kernel is launched. It is outside the lock order, because readers only try it, and writers hold no lock
+    /// of that order when they ask.
+    launching: parking_lot::RwLock<()>,
 }
 
 pub(crate) struct ResidentKernel {
@@ -57,7 +60,7 @@ impl ResidentKernels {
             if context.info.compute_capability == (Version { major: 7, minor: 2 }) { 16 } else { 128 };
         let capacity = Capacity { multiprocessors: context.own_multiprocessors(), most_kernels };
         let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
-        let (is_crowded, expects_together, kernels, device_wide, destructor) = Default::default();
+        let (is_crowded, expects_together, kernels, device_wide, destructor, launching) = Default::default();
         Arc::new(Self {
             capacity,
             launches_block,
@@ -66,6 +69,7 @@ impl ResidentKernels {
             kernels,
             device_wide,
             destructor,
+            launching,
         })
     }
 
@@ -108,11 +112,17 @@ impl ResidentKernels {
     /// Calls `launch`, and on success counts the kernel as resident.
     pub(crate) fn launch(&self, kernel: ResidentKernel, launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let _destructor = self.destructor.try_lock_for(DESTRUCTOR_GRACE);
+        let _launching = self.launching.write();
         let _device_wide = self.device_wide.lock();
         self.check_one_more(&self.crowd())?;
         launch()?;
         self.change(|kernels| kernels.push(Arc::new(kernel)));
         Ok(())
+    }
+
+    /// If there is no resident kernel, keeps it so until the result is dropped. It waits for nothing.
+    pub(crate) fn keep_out(&self) -> Option<impl Sized> {
+        self.launching.try_read().filter(|_| self.check_none().is_ok())
     }
 
     /// Fails with `Busy` if there is a resident kernel now, or with the error of asking about one.

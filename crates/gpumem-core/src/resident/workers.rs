@@ -39,6 +39,10 @@ impl Workers {
             .map(|_| Seat(self.clone(), share))
     }
 
+    pub(crate) fn any_is_warm(&self) -> bool {
+        self.taken.load(Ordering::Relaxed) > 0
+    }
+
     /// Takes over the thread of a worker that has been stopped.
     pub(crate) fn add_ending(&self, thread: JoinHandle<()>) {
         let mut ending = self.ending.lock();

@@ -137,6 +137,36 @@ fn steps_that_share_an_address_behind_the_graphs_back_are_a_race() -> Result<()>
 }
 
 #[test]
+fn beside_a_service_or_a_warm_worker_such_steps_run_in_order() -> Result<()> {
+    let Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    let (store, mut x) =
+        (gpu.load(include_str!("cuda/bugs.ptx"))?.raw_kernel("store")?, DeviceArray::<u32>::zeros(a, 4)?);
+    let graph = Graph::record_with_reply(gpu, |g| {
+        // SAFETY: the address is the array's, and a race does the simulator no harm.
+        unsafe { g.launch_raw(&store, one_thread(), (x.device_address(), 8_i64)) }?;
+        g.fill(&mut x, 2)?;
+        g.reply(&x.slice(2..3))
+    })?;
+    // SAFETY: they have these signatures.
+    let (serve, work) = unsafe {
+        (
+            gpu.load(include_str!("../device/cuda/decide.ptx"))?
+                .kernel::<(live::Requests<u32, u32>,)>("triple")?,
+            gpu.load(include_str!("../device/cuda/workers.ptx"))?.kernel::<(Calls<u32, u32>,)>("triple")?,
+        )
+    };
+    let service = Service::start(&serve, one_thread(), Duration::from_secs(20), |requests| (requests,))?;
+    assert_eq!(graph.replay(a)?.wait()?, 2);
+    service.shutdown()?;
+    let options = WorkerOptions::default().block(32).stay_warm(Duration::MAX);
+    let mut worker = Worker::<u32, u32>::start(&work, options, |calls| (calls,))?;
+    // The first may be answered before the worker's thread has made it warm.
+    (0..2).try_for_each(|request| worker.call(&request).map(drop))?;
+    assert_eq!(graph.replay(a)?.wait()?, 2);
+    worker.shutdown()
+}
+
+#[test]
 fn kernels_that_may_share_an_unbound_variable_stay_in_order() -> Result<()> {
     const COUNTER: &str = ".version 8.0\n.target sm_70\n.address_size 64
         .global .u32 count;

@@ -190,3 +190,28 @@ fn recording_does_not_wait_for_other_work_to_destroy_a_few_dropped_graphs() -> R
     assert!(!b.is_idle()?, "a recording waited for the held stream");
     gate.open()
 }
+
+/// Streams share the card's queues, so it takes many to meet the one that has the service.
+#[test]
+fn independent_steps_do_not_wait_for_a_service_on_any_stream() -> Result<()> {
+    let Rig { a, add, gpu, .. } = &Rig::new()?;
+    let triple: Kernel<(Requests<u32, u32>,)> =
+        crate::soundness::kernel(gpu, include_str!("../cuda/decide.ptx"), "triple")?;
+    let zeros = || DeviceArray::<u32>::zeros(a, 8);
+    let (mut x, mut y, mut z) = (zeros()?, zeros()?, zeros()?);
+    let graph = Graph::record(gpu, |g| {
+        for at in 0..8 {
+            g.fill(&mut x.slice_mut(at..=at), at as u32)?;
+            g.launch(add, 1, (x.slice(at..=at), y.slice_mut(at..=at), 1))?;
+        }
+        g.launch(add, 8, (&y, &mut z, 1))
+    })?;
+    let streams = (0..32).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
+    let mut service = Service::start(&triple, one_thread(), Duration::from_secs(5), |requests| (requests,))?;
+    for stream in &streams {
+        graph.replay(stream)?;
+        assert!(z.to_vec()?.into_iter().eq(2..10));
+        assert_eq!(service.call(1)?, 3, "the replay waited until the service gave up");
+    }
+    service.shutdown()
+}
