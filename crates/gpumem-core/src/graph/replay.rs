@@ -1,8 +1,8 @@
 //! A finished graph: building it, submitting it as one operation, and retiring it.
 //!
-//! The driver spreads independent nodes over the card's queues, which all streams share. There they can wait for a
-//! resident kernel that they have nothing to do with, or for a worker's turns. So such a graph is built a second time, as
-//! a chain, and that is the one which runs beside those.
+//! A graph with independent steps is built a second time, as a chain, and that one runs beside resident kernels and warm
+//! workers. This is a precaution: under load beside a worker, such graphs have failed on a card where chains have not. See
+//! "The load test" in `docs/development.md`.
 
 use std::sync::Arc;
 

@@ -19,6 +19,9 @@ use crate::sync::{Mutex, outside_locks, rank};
 /// How long a launch waits for a foreign destructor. A slower one is blocked on our caller or inside
 /// `cuMemFree`, so more waiting would not help.
 const DESTRUCTOR_GRACE: Duration = Duration::from_secs(1);
+/// How long a launch waits for a holder of [`ResidentKernels::keep_out`]. A slower one is blocked on a full stream, which
+/// may be waiting for our caller.
+const REPLAY_GRACE: Duration = Duration::from_millis(100);
 
 /// One for each device. It does not hold the `Context`, so that the thread which drops owners cannot keep
 /// that open.
@@ -38,8 +41,8 @@ pub(crate) struct ResidentKernels {
     /// Held while a foreign destructor runs. It is outside the lock order, because nobody else waits for it
     /// for longer than [`DESTRUCTOR_GRACE`].
     destructor: parking_lot::Mutex<()>,
-    /// Written while a kernel is launched. It is outside the lock order, because readers only try it, and writers hold no lock
-    /// of that order when they ask.
+    /// Written while a kernel is launched. It is outside the lock order, because nobody waits for it for longer than
+    /// [`REPLAY_GRACE`].
     launching: parking_lot::RwLock<()>,
 }
 
@@ -112,7 +115,7 @@ impl ResidentKernels {
     /// Calls `launch`, and on success counts the kernel as resident.
     pub(crate) fn launch(&self, kernel: ResidentKernel, launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let _destructor = self.destructor.try_lock_for(DESTRUCTOR_GRACE);
-        let _launching = self.launching.write();
+        let _launching = self.launching.try_write_for(REPLAY_GRACE);
         let _device_wide = self.device_wide.lock();
         self.check_one_more(&self.crowd())?;
         launch()?;
@@ -120,7 +123,7 @@ impl ResidentKernels {
         Ok(())
     }
 
-    /// If there is no resident kernel, keeps it so until the result is dropped. It waits for nothing.
+    /// If there is no resident kernel, keeps it so until the result is dropped, or for [`REPLAY_GRACE`]. It waits for nothing.
     pub(crate) fn keep_out(&self) -> Option<impl Sized> {
         self.launching.try_read().filter(|_| self.check_none().is_ok())
     }

@@ -191,12 +191,8 @@ fn recording_does_not_wait_for_other_work_to_destroy_a_few_dropped_graphs() -> R
     gate.open()
 }
 
-/// Streams share the card's queues, so it takes many to meet the one that has the service.
-#[test]
-fn independent_steps_do_not_wait_for_a_service_on_any_stream() -> Result<()> {
-    let Rig { a, add, gpu, .. } = &Rig::new()?;
-    let triple: Kernel<(Requests<u32, u32>,)> =
-        crate::soundness::kernel(gpu, include_str!("../cuda/decide.ptx"), "triple")?;
+/// Eight independent pairs of steps, and one that follows them all. The arrays become `0..8` and `2..10`.
+fn wide_graph(Rig { a, add, gpu, .. }: &Rig) -> Result<(Graph, DeviceArray<u32>, DeviceArray<u32>)> {
     let zeros = || DeviceArray::<u32>::zeros(a, 8);
     let (mut x, mut y, mut z) = (zeros()?, zeros()?, zeros()?);
     let graph = Graph::record(gpu, |g| {
@@ -206,12 +202,64 @@ fn independent_steps_do_not_wait_for_a_service_on_any_stream() -> Result<()> {
         }
         g.launch(add, 8, (&y, &mut z, 1))
     })?;
-    let streams = (0..32).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
-    let mut service = Service::start(&triple, one_thread(), Duration::from_secs(5), |requests| (requests,))?;
-    for stream in &streams {
-        graph.replay(stream)?;
+    Ok((graph, x, z))
+}
+
+/// Each call of the result starts one that triples, and that gives up after five seconds with no request.
+fn services(gpu: &Device) -> Result<impl Fn() -> Result<Service<u32, u32>>> {
+    let triple: Kernel<(Requests<u32, u32>,)> =
+        crate::soundness::kernel(gpu, include_str!("../cuda/decide.ptx"), "triple")?;
+    Ok(move || Service::start(&triple, one_thread(), Duration::from_secs(5), |requests| (requests,)))
+}
+
+/// The last replay gets its event only when the host asks, which is after the services have started.
+#[test]
+fn queued_replays_do_not_wait_for_services_that_start_after_them() -> Result<()> {
+    let rig @ Rig { a, b, gpu, .. } = &Rig::new()?;
+    let ((graph, _, mut z), start_service) = (wide_graph(rig)?, services(gpu)?);
+    for _ in 0..4 {
+        rig.stall(a).and(z.fill(a, 0))?;
+        [a, a, a, b, b].into_iter().try_for_each(|stream| graph.replay(stream))?;
+        let services = (0..8).map(|_| start_service()).collect::<Result<Vec<_>>>()?;
         assert!(z.to_vec()?.into_iter().eq(2..10));
-        assert_eq!(service.call(1)?, 3, "the replay waited until the service gave up");
+        for mut service in services {
+            assert_eq!(service.call(1)?, 3, "the replays waited until the service gave up");
+            service.shutdown()?;
+        }
+    }
+    Ok(())
+}
+
+/// Streams share the card's queues, so it takes many to meet the one that has the service.
+#[test]
+fn replays_and_batches_do_not_wait_for_a_service_on_any_stream() -> Result<()> {
+    let rig @ Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    let ((graph, x, mut z), mut y, mut batch) =
+        (wide_graph(rig)?, DeviceArray::zeros(a, 8)?, Batch::new(gpu));
+    let start_service = services(gpu)?;
+    let mut add_twice = |stream, z: &mut Slice<u32>, k| {
+        batch
+            .run(stream, |steps| steps.launch(add, 8, (&*z, &mut y, k)).and(steps.launch(add, 8, (&y, z, k))))
+    };
+    add_twice(a, &mut z, 0)?;
+    let streams = (0..32).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
+    let mut service = start_service()?;
+    for (k, stream) in (0..).zip(&streams) {
+        // They come behind nothing, behind a kernel, behind a copy, and behind another stream's work.
+        for behind in 0..4 {
+            if behind > 0 {
+                rig.stall_for(if behind == 3 { b } else { stream }, Duration::from_millis(1))?;
+            }
+            match behind {
+                2 => z.copy_from(stream, &x),
+                3 => z.fill(b, 0),
+                _ => Ok(()),
+            }?;
+            graph.replay(stream).and(graph.replay(stream))?;
+            add_twice(stream, &mut z, k).and(add_twice(stream, &mut z, 1))?;
+            assert!(z.to_vec()?.into_iter().eq((2..10).map(|value| value + 2 * k + 2)));
+            assert_eq!(service.call(1)?, 3, "they waited until the service gave up");
+        }
     }
     service.shutdown()
 }
