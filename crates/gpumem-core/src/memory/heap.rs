@@ -1,9 +1,7 @@
 //! All the memory of one device, and what to do when it runs short.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -118,9 +116,9 @@ impl Heap {
         let size = staging_room(bytes);
         let allocation = self.allocate_from(&self.staging, bytes, size, None)?;
         if size >= self.staging.policy.frees_from {
-            self.largest_view.fetch_max(size, Relaxed);
+            self.largest_view.fetch_max(size, Ordering::Relaxed);
         } else {
-            self.staging.shed(size, self.largest_view.load(Relaxed))?;
+            self.staging.shed(size, self.largest_view.load(Ordering::Relaxed))?;
         }
         Ok(allocation)
     }

@@ -109,18 +109,11 @@ fn a_loop_that_asks_can_be_cancelled() -> Result<()> {
 fn the_first_replay_of_a_loop_does_not_wait_for_a_service() -> Result<()> {
     with_conditions(|Rig { a, gpu, .. }, _| {
         let (bump, mut left): (Bump, _) = (kernel(gpu, "bump")?, DeviceArray::filled(a, 1, 5)?);
-        // SAFETY: it has this signature.
-        let triple: Kernel<(live::Requests<u32, u32>,)> =
-            unsafe { gpu.load(include_str!("../cuda/decide.ptx"))?.kernel("triple") }?;
+        let start_service = services(gpu)?;
         let graph = Graph::record(gpu, |g| {
             g.repeat_while(&mut left, |g, left| g.launch(&bump, 1, (left, u32::MAX)))
         })?;
-        let mut service = Service::start(
-            &triple,
-            Shape::grid(1).block(1),
-            std::time::Duration::from_secs(5),
-            |requests| (requests,),
-        )?;
+        let mut service = start_service()?;
         graph.replay(a)?;
         assert_eq!((left.to_vec()?, service.call(1)?), (vec![0], 3));
         service.shutdown()
