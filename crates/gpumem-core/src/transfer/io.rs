@@ -24,6 +24,8 @@ use crate::wait::Deadline;
 
 /// The least progress that is reported, in bytes.
 const PROGRESS_STEP: usize = 4 << 20;
+/// How far the helpers may get ahead of a slow caller, who could otherwise neither see a transfer's progress nor stop it.
+const MOST_UNREPORTED: usize = 16 * CHUNK;
 
 /// A locked range.
 enum Target<'a> {
@@ -42,6 +44,7 @@ impl Buffer {
         check_offset(offset, range.len())?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
         let _copying = (holder == Holder::Copy).then(Copying::new);
+        let lead = if progress.is_some() { MOST_UNREPORTED } else { plan.len };
         let fill = |start: usize, piece: &mut [u8]| {
             repeat(start, piece.len(), end_of_input, |done| {
                 read_at(file, &mut piece[done..], offset + (start + done) as u64)
@@ -52,7 +55,7 @@ impl Buffer {
             Target::InPlace(mut bytes) => {
                 let to = Destination::new(bytes.get_mut());
                 // SAFETY: each piece is done once.
-                job::run(plan, &|piece| fill(piece.start, unsafe { to.piece(piece) }), report)
+                job::run_reporting(plan, &|piece| fill(piece.start, unsafe { to.piece(piece) }), lead, report)
             }
         })
     }
@@ -68,6 +71,7 @@ impl Buffer {
         check_not_appending(file)?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
         let _copying = (holder == Holder::Copy).then(Copying::new);
+        let lead = if progress.is_some() { MOST_UNREPORTED } else { plan.len };
         let empty = |start: usize, piece: &[u8]| {
             repeat(start, piece.len(), end_of_output, |done| {
                 write_at(file, &piece[done..], offset + (start + done) as u64)
@@ -76,7 +80,7 @@ impl Buffer {
         reporting(plan.len, progress, |report| match self.target(range, Mode::Read, holder)? {
             Target::Staged(locked) => locked.download(plan, empty, report),
             Target::InPlace(bytes) => {
-                job::run(plan, &|piece| empty(piece.start, &bytes.get()[piece]), report)
+                job::run_reporting(plan, &|piece| empty(piece.start, &bytes.get()[piece]), lead, report)
             }
         })
     }

@@ -156,15 +156,20 @@ impl Drop for Shared {
 }
 
 /// Does all the pieces, for a copy that needs no pinned buffers.
-pub(super) fn run(plan: Plan, work: &Work, report: &mut Report) -> Result<()> {
+pub(super) fn run(plan: Plan, work: &Work) -> Result<()> {
+    run_reporting(plan, work, plan.len, &mut |_| Ok(()))
+}
+
+/// Like [`run`], and gets no further than `lead` bytes beyond its last report. That is the whole, or at least a piece.
+pub(super) fn run_reporting(plan: Plan, work: &Work, lead: usize, report: &mut Report) -> Result<()> {
     share(plan, work, |host| {
-        host.allow(plan.len);
         loop {
             match host.done() {
                 (_, Some(stop)) => return Err(stop.into_error(plan.len)),
                 (done, None) if done == plan.len => return Ok(()),
                 (done, None) => {
                     report(done)?;
+                    host.allow(done + lead);
                     Deadline::Forever.wait(|| {
                         Ok(host.job.do_a_piece() || host.job.outcomes[host.finished].get().is_some())
                     })?;
@@ -207,7 +212,7 @@ pub(super) fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) -> Result<()> {
         copy_here(&from[piece.clone()], unsafe { to.piece(piece) });
         Ok(())
     };
-    run(plan, &work, &mut |_| Ok(()))
+    run(plan, &work)
 }
 
 pub(super) fn copy_here(from: &[u8], to: &mut [MaybeUninit<u8>]) {

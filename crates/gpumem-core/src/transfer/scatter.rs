@@ -29,7 +29,7 @@ pub(super) unsafe fn scatter(to: (NonNull<u8>, &Layout), from: (NonNull<u8>, &La
         unsafe { all.copy(piece) };
         Ok(())
     };
-    job::run(Plan::for_upload(all.walk.len()), &work, &mut |_| Ok(()))
+    job::run(Plan::for_upload(all.walk.len()), &work)
 }
 
 impl Scatter {

@@ -156,10 +156,13 @@ fn progress_rises_to_the_total_and_can_stop_a_transfer<K: Kind>() -> Result<()> 
     let mut last = 0;
     let outcome = array.read_from_file_with_progress(from.as_file(), 0, |bytes| {
         last = bytes;
+        // Time enough for the other threads to finish, if they could run ahead.
+        std::thread::sleep(std::time::Duration::from_millis(200));
         Err(Error::other("enough"))
     });
     fails!(outcome, ErrorKind::Other { .. });
     assert!(last >= 4 * MIB && array.slice(..last).to_vec()? == data[..last]);
+    assert!(array.slice(59 * MIB..).to_vec()? == [0; MIB + 1], "it went on to the end");
 
     let (mut reads, mut writes) = (Vec::new(), Vec::new());
     array.read_from_file_with_progress(from.as_file(), 0, |bytes| {
