@@ -21,7 +21,8 @@ pub struct Append<T>(PhantomData<T>);
 /// # use gpumem::{collect::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/digits.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/digits.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: `keep_even` has this signature, and checks every index.
 /// let keep_even = unsafe { module.kernel::<(In<u32>, Append<u32>)>("keep_even")? };
 /// let numbers = DeviceArray::from_slice(&stream, &[3, 8, 5, 2])?;

@@ -30,7 +30,8 @@ use crate::device::Stream;
 ///
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/digits.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/digits.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: `list_digits` has this signature, and checks every index and link.
 /// let list_digits = unsafe { module.kernel::<(In<u32>, Arena<Link<Digit>>)>("list_digits")? };
 /// let numbers = DeviceArray::from_slice(&stream, &[7, 409])?;

@@ -36,7 +36,8 @@ use crate::kernel::device_object_param;
 ///
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/stacks.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/stacks.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: they have these signatures, and check every index and link.
 /// let push = unsafe { module.kernel::<(NodePool<Entry>, u64)>("push")? };
 /// let pop = unsafe { module.kernel::<(NodePool<Entry>,)>("pop")? };

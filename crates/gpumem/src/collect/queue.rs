@@ -29,7 +29,8 @@ const READING: &str = "reading a work queue";
 /// # use gpumem::{collect::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/bfs.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/bfs.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: `expand` has this signature, and checks every index.
 /// let expand = unsafe { module.kernel::<(WorkQueue<u32>, In<u32>, In<u32>, InOut<u32>)>("expand")? };
 /// // The edges are 0 -> 2 and 2 -> 1.

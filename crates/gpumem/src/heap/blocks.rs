@@ -22,7 +22,8 @@ type Block = [u64; 3];
 /// # use gpumem::*;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/device_heap.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/device_heap.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: one thread leaves six numbers from `new` behind the global, and nothing else uses them.
 /// let numbers = unsafe {
 ///     let pointer = module.global::<heap::HeapPtr<i32>>("numbers")?;

@@ -67,7 +67,8 @@ live_values! {
 /// # use gpumem::{live::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/squares.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: the kernel has this signature, and gets one thread.
 /// let kernel = unsafe { module.kernel::<(Live<u32>,)>("square_when_told")? };
 /// let live = LiveArray::<u32>::zeros(&stream, 2)?;

@@ -20,7 +20,8 @@ use crate::kernel::{KernelEnd, one_launch_param};
 /// # use gpumem::{live::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/squares.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: the kernel has this signature, and gets one thread.
 /// let kernel = unsafe { module.kernel::<(Output<u32>,)>("write_squares")? };
 /// let (output, mut chunks) = finished_ranges(&stream, 4, 2)?;

@@ -39,7 +39,8 @@ const WAITING: &str = "waiting for a reply";
 /// # use gpumem::*;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/lookup.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/lookup.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// let table = DeviceArray::from_slice(&stream, &[0.5_f32, 1.5, 2.5])?;
 /// // SAFETY: `look_up_once` has this signature, checks every index, and replies once.
 /// let look_up = unsafe { module.kernel::<(u32, In<f32>, ReplyTo<f32>)>("look_up_once")? };

@@ -34,7 +34,8 @@ const RECEIVING: &str = "waiting for a service";
 /// # use std::time::Duration;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/lookup.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/lookup.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// let table = DeviceArray::from_slice(&stream, &[0.5_f32, 1.5, 2.5])?;
 /// // SAFETY: `look_up` has this signature, and checks every index.
 /// let look_up = unsafe { module.kernel::<(Requests<u32, f32>, In<f32>)>("look_up")? };

@@ -32,7 +32,8 @@ const RING_CAPACITY: usize = 256;
 /// # use gpumem::{live::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/squares.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: the kernel has this signature, and gets one thread.
 /// let kernel = unsafe { module.kernel::<(Publisher<u32>, u32)>("publish_squares")? };
 /// let (publisher, mut frames) = snapshots(&stream, 1)?;

@@ -18,7 +18,8 @@ use crate::kernel::{KernelEnd, many_launches_arg, one_launch_param};
 /// # use gpumem::{live::*, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/squares.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: the kernel has this signature, and gets one thread.
 /// let kernel = unsafe { module.kernel::<(FromHost<u32>, ToHost<u32>)>("square_each")? };
 /// let (mut numbers, from_host) = channel_to_device(&stream, 4)?;
@@ -175,7 +176,8 @@ impl<T: Element> Receiver<T> {
     /// # use gpumem::{live::*, *};
     /// # sim::use_if_no_card();
     /// # let gpu = Device::open(0)?;
-    /// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/squares.ptx"))?);
+    /// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/squares.ptx"));
+    /// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
     /// // SAFETY: the kernel has this signature, and gets one thread.
     /// let kernel = unsafe { module.kernel::<(FromHost<u32>, ToHost<u32>)>("square_each")? };
     /// let (mut to_host, mut squares) = channel_to_host(&stream, 4)?;

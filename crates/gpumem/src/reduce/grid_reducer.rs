@@ -23,7 +23,8 @@ use crate::kernel::device_object_param;
 /// # use gpumem::{reduce::GridReducer, *};
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/dot.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/dot.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// // SAFETY: `dot` has this signature, checks every index, and replies once.
 /// let dot = unsafe { module.kernel::<(In<f32>, In<f32>, GridReducer<f32>, ReplyTo<f32>)>("dot")? };
 /// let x = DeviceArray::from_slice(&stream, &[3.0; 1000])?;

@@ -23,7 +23,8 @@ use crate::kernel::{Args, Kernel, Signature};
 /// # use gpumem::*;
 /// # sim::use_if_no_card();
 /// # let gpu = Device::open(0)?;
-/// # let (stream, module) = (gpu.stream()?, gpu.load(include_str!("../../examples/cuda/gain.ptx"))?);
+/// # let ptx = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cuda/gain.ptx"));
+/// # let (stream, module) = (gpu.stream()?, gpu.load(ptx)?);
 /// let mut gain = DeviceArray::from_slice(&stream, &[2.0_f32])?;
 /// // SAFETY: `amplify` has this signature, and checks every index.
 /// let amplify = unsafe { module.kernel::<(Calls<[f32], [f32]>, In<f32>)>("amplify")? };
