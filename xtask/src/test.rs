@@ -7,7 +7,7 @@ use std::thread;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::bundle::NEED_A_CARD;
+use crate::bundle::{self, NEED_A_CARD, Program};
 use crate::faults;
 
 pub fn run(shell: &Shell) -> Result<()> {
@@ -17,13 +17,12 @@ pub fn run(shell: &Shell) -> Result<()> {
     let mut again = Command::from(again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", ""));
     // Many tests spend their time waiting, so the two passes run side by side.
     let again = thread::spawn(move || again.output());
-    let first = cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run();
+    let first =
+        examples(shell).and_then(|()| Ok(cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?));
     let Output { status, stdout, stderr } = again.join().expect("it does not panic")?;
     io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
     first?;
     ensure!(status.success(), "the device tests failed with GPUMEM_TEST_LEAST_DEVICE");
-    let _simulated = shell.push_env("GPUMEM_DRIVER", "sim");
-    examples(shell)?;
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
         faults::run(shell, &faults::Options { quick: true, examples: vec!["quickstart".into()] })?;
     }
@@ -32,15 +31,12 @@ pub fn run(shell: &Shell) -> Result<()> {
 
 /// Runs the examples of the workspace that the shell is in, on the simulator.
 pub fn examples(shell: &Shell) -> Result<()> {
-    let files = shell.read_dir("crates/gpumem/examples")?;
-    let sources = files.iter().filter(|file| file.extension().is_some_and(|extension| extension == "rs"));
-    let names: Vec<_> = sources
-        .filter_map(|file| file.file_stem())
-        .filter(|name| !NEED_A_CARD.iter().any(|it| name == it))
-        .collect();
-    ensure!(!names.is_empty(), "there is no example to run");
-    for name in names {
-        cmd!(shell, "cargo run --quiet --example {name}").env("GPUMEM_DRIVER", "sim").run()?;
+    let mut programs = bundle::build_in(shell, "dev", &["--examples"])?;
+    programs.retain(|program| !NEED_A_CARD.contains(&program.name.as_str()));
+    ensure!(!programs.is_empty(), "there is no example to run");
+    programs.sort_by(|a, b| a.name.cmp(&b.name));
+    for Program { path, .. } in programs {
+        cmd!(shell, "{path}").env("GPUMEM_DRIVER", "sim").run()?;
     }
     Ok(())
 }

@@ -41,6 +41,9 @@ fn body<'a>(tokens: &mut Tokens<'a>) -> Vec<&'a str> {
 
 /// The opcode of each `atom` that may be a `red`, and the comma after its result.
 fn unused_results<'a>(body: &[&'a str]) -> Vec<[&'a str; 2]> {
+    if !body.iter().any(|token| token.starts_with("atom.")) {
+        return Vec::new();
+    }
     let mut mentions = HashMap::<_, usize>::new();
     for &token in body {
         // A register may be followed by a selector, as in `%r1.b0`.

@@ -2,7 +2,7 @@
 //!
 //! Drivers before CUDA 12.4 cannot be asked for these. The driver checks everything else.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::iter::Peekable;
 
 use crate::error::Version;
@@ -117,7 +117,7 @@ fn kernels(ptx: &str) -> Option<Vec<Signature>> {
 
 /// Whether the code names a `.global` variable for which `counts` holds. In doubt, it does.
 fn uses_global(ptx: &str, counts: impl Fn(&str) -> bool) -> bool {
-    let (mut tokens, mut declared) = (Tokens(ptx), HashSet::new());
+    let (mut tokens, mut declared) = (Tokens(ptx), BTreeSet::new());
     while let Some(token) = tokens.next() {
         if token.starts_with(".global") {
             let name = tokens

@@ -3,6 +3,7 @@
 //! A grid has millions of threads, and most of their clocks are nearly alike. So a clock is a tree whose nodes are never
 //! changed and are shared between clocks, and a join visits only where two differ.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 const BRANCH_BITS: u32 = 4;
@@ -71,33 +72,35 @@ impl Knowledge {
     #[inline]
     pub fn join(&mut self, other: &Self) {
         if !other.is_empty() && !self.is(other) {
-            *self = self.joined(other);
+            *self = self.joined(other).into_owned();
         }
     }
 
     /// If that is one of the two, it is the very same, so that clocks go on sharing.
-    fn joined(&self, other: &Self) -> Self {
+    fn joined<'a>(&'a self, other: &'a Self) -> Cow<'a, Self> {
+        let (same, like_other) = (Cow::Borrowed(self), Cow::Borrowed(other));
         match (self.0.as_deref(), other.0.as_deref()) {
-            (None, _) => other.clone(),
+            _ if self.is(other) => same,
+            (None, _) => like_other,
             (Some(Node::Leaf(ours)), Some(Node::Leaf(theirs))) => {
                 match std::array::from_fn(|at| ours[at].max(theirs[at])) {
-                    times if times == *theirs => other.clone(),
-                    times if times == *ours => self.clone(),
-                    times => Self::of(Node::Leaf(times)),
+                    times if times == *theirs => like_other,
+                    times if times == *ours => same,
+                    times => Cow::Owned(Self::of(Node::Leaf(times))),
                 }
             }
-            (Some(Node::Branch(ours)), Some(Node::Branch(theirs))) if !self.is(other) => {
+            (Some(Node::Branch(ours)), Some(Node::Branch(theirs))) => {
                 let children = std::array::from_fn(|at| ours[at].joined(&theirs[at]));
                 let is_like = |those: &[Self]| those.iter().zip(&children).all(|(a, b)| a.is(b));
                 if is_like(theirs) {
-                    other.clone()
+                    like_other
                 } else if is_like(ours) {
-                    self.clone()
+                    same
                 } else {
-                    Self::of(Node::Branch(children))
+                    Cow::Owned(Self::of(Node::Branch(children.map(Cow::into_owned))))
                 }
             }
-            _ => self.clone(),
+            _ => same,
         }
     }
 }

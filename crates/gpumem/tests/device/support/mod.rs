@@ -15,7 +15,8 @@ pub const MIB: usize = 1 << 20;
 
 pub fn random<T: Element>(len: usize) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
-    fastrand::fill(bytemuck::cast_slice_mut(&mut values));
+    // In a debug build this is many times quicker than `fastrand`.
+    getrandom::fill(bytemuck::cast_slice_mut(&mut values)).expect("the system has random numbers");
     values
 }
 
