@@ -38,9 +38,12 @@ struct Stream {
     queue: Mutex<Option<mpsc::Sender<Work>>>,
     unfinished: AtomicU64,
     is_viewed: AtomicBool,
+    /// Whether the caller has had its last response.
+    is_over: AtomicBool,
 }
 
 struct Model {
+    schedule: Arc<Schedule>,
     stream: Arc<Stream>,
     has_seats: bool,
 }
@@ -57,6 +60,8 @@ impl Card for Model {
         if self.stream.is_viewed.load(SeqCst) {
             return Err(ErrorKind::Locked.into());
         }
+        let is_over = self.stream.is_over.load(SeqCst);
+        assert!(!is_over || self.schedule.is_optional(), "a needless turn could be queued behind other work");
         self.stream.push(Work::Turn {
             number,
             polls: if length.is_zero() { 1 } else { thread_rng().gen_range(1..4) },
@@ -129,8 +134,8 @@ fn new_schedule() -> Schedule {
 fn check(has_seats: bool, writes: bool, neighbour: fn(&Schedule, &Stream)) {
     let scene = move || {
         let ((sender, queue), (answered, answers)) = (mpsc::channel(), mpsc::channel());
-        let stream =
-            Stream { queue: Mutex::new(Some(sender)), unfinished: 0.into(), is_viewed: false.into() };
+        let [is_viewed, is_over] = [false; 2].map(AtomicBool::new);
+        let stream = Stream { queue: Mutex::new(Some(sender)), unfinished: 0.into(), is_viewed, is_over };
         let (schedule, stream) = (Arc::new(new_schedule()), Arc::new(stream));
         let both = || (schedule.clone(), stream.clone());
         stream.push(Work::Turn { number: 1, polls: 1 });
@@ -139,7 +144,11 @@ fn check(has_seats: bool, writes: bool, neighbour: fn(&Schedule, &Stream)) {
         let card = thread::spawn(move || run_card(&own.0, &own.1, queue, answered));
         let own = both();
         let launcher = thread::spawn(move || {
-            own.0.run(&mut Model { stream: own.1, has_seats }, Duration::MAX, |error| error)
+            own.0.run(
+                &mut Model { schedule: own.0.clone(), stream: own.1, has_seats },
+                Duration::MAX,
+                |error| error,
+            )
         });
         let sleeper = launcher.thread().clone();
         schedule.wake_by(move || sleeper.unpark());
@@ -159,6 +168,7 @@ fn check(has_seats: bool, writes: bool, neighbour: fn(&Schedule, &Stream)) {
             let response = unsafe { schedule.mailbox.response(&mut Short::default()).to_vec() };
             assert_eq!(response, bytemuck::bytes_of(&[number, if writes { number } else { 0 }]));
         }
+        stream.is_over.store(true, SeqCst);
         neighbour.join().unwrap();
         schedule.stop();
         launcher.join().unwrap();

@@ -62,8 +62,6 @@ pub(super) struct Schedule {
     /// How many driver calls it has been asked to stand aside for.
     asked_aside: AtomicU64,
     is_aside: AtomicBool,
-    /// Whether the turn that is being submitted only keeps the worker warm.
-    is_optional: AtomicBool,
     is_warm: AtomicBool,
     is_listening: AtomicBool,
     wants_warmth: AtomicBool,
@@ -103,7 +101,6 @@ impl Schedule {
             pauses: 0.into(),
             asked_aside: 0.into(),
             is_aside: false.into(),
-            is_optional: false.into(),
             is_warm: false.into(),
             is_listening: false.into(),
             wants_warmth: false.into(),
@@ -238,7 +235,6 @@ impl Schedule {
         if needs_turn && !is_paused && !is_too_soon && memory.turn < begun + MOST_QUEUED {
             let turn = memory.turn + 1;
             self.offered.store(turn, SeqCst);
-            self.is_optional.store(!has_request, Relaxed);
             match card.launch(turn, if is_warm { TURN } else { Duration::ZERO }) {
                 Ok(()) => {
                     *memory = Memory {
@@ -318,6 +314,7 @@ impl TakesTurns for Schedule {
     }
 
     fn is_optional(&self) -> bool {
-        self.is_optional.load(Relaxed)
+        // A queued turn may have answered since the thread last looked. The first turn proves that the kernel serves.
+        self.offered.load(SeqCst) > 1 && self.mailbox.is_answered(self.sent.load(SeqCst))
     }
 }
