@@ -88,10 +88,14 @@ impl Shared {
                     self.notify();
                 }
             }
-            if all_waited && machine.last_progress.elapsed() > ALERT {
-                self.nap(&mut machine)
+            if !all_waited {
+                MutexGuard::bump(&mut machine);
+            } else if machine.last_progress.elapsed() > ALERT {
+                self.nap(&mut machine);
             } else {
-                MutexGuard::bump(&mut machine)
+                MutexGuard::bump(&mut machine);
+                // The host may be waiting for this very core.
+                MutexGuard::unlocked(&mut machine, std::thread::yield_now);
             }
         }
     }

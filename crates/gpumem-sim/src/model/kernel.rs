@@ -19,6 +19,8 @@ use crate::ptx::{Access, Bus, Fault, FaultKind, Grid, Launch, Progress, Scope, T
 const QUANTUM: usize = 10_000;
 /// A small grid gets a shorter step, so that it answers the host sooner.
 const QUANTUM_PER_THREAD: usize = 200;
+/// So does a kernel that has polled in its last step, and that mostly goes on doing so.
+const POLLING_QUANTUM: usize = 500;
 
 /// As on a card, output is lost when this much is waiting for a driver call to show it.
 const PRINT_BUFFER: usize = 1 << 20;
@@ -26,6 +28,7 @@ const PRINT_BUFFER: usize = 1 << 20;
 pub(crate) struct Kernel {
     grid: Grid,
     quantum: usize,
+    has_polled: bool,
     has_returned: bool,
     is_checked: bool,
     pub(super) touched: Touched,
@@ -88,6 +91,7 @@ impl Kernel {
             is_checked: launch.is_checked,
             grid: Grid::new(launch),
             quantum,
+            has_polled: false,
             has_returned: false,
             touched,
             late_stores,
@@ -113,8 +117,9 @@ impl Kernel {
         let mut step = Step::Waited;
         if !self.has_returned {
             let before = (self.grid.finished_threads(), self.grid.advances(), bus.touched.lines());
-            let progress = self.grid.run(&mut bus, self.quantum)?;
-            self.has_returned = progress == Progress::Finished;
+            let quantum = if self.has_polled { self.quantum.min(POLLING_QUANTUM) } else { self.quantum };
+            let progress = self.grid.run(&mut bus, quantum)?;
+            (self.has_polled, self.has_returned) = (bus.has_polled, progress == Progress::Finished);
             if bus.has_stored
                 || before != (self.grid.finished_threads(), self.grid.advances(), bus.touched.lines())
             {
