@@ -80,15 +80,39 @@ pub(crate) struct Memory {
     device_bytes_spanned: u64,
 }
 
+/// Fills new memory with contents that show who relies on them.
+///
+/// # Safety
+/// The bytes are valid for writing, and nobody else is using them.
+pub(super) unsafe fn spoil(bytes: NonNull<u8>, len: usize) {
+    // Page faults would cost several times as much as the filling.
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skipped = bytes.align_offset(HUGE_PAGE);
+        if let Some(rest @ HUGE_PAGE..) = len.checked_sub(skipped) {
+            // SAFETY: the range is the caller's, and the advice is only a hint.
+            unsafe {
+                libc::madvise(
+                    bytes.add(skipped).as_ptr().cast(),
+                    rest - rest % HUGE_PAGE,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { bytes.write_bytes(GARBAGE, len) };
+}
+
 impl Memory {
     /// The new allocation's address, or `None` if the host has no room.
     pub(crate) fn allocate(&mut self, kind: Kind, device: usize, len: usize) -> Option<u64> {
         // The padding keeps a small overrun from landing in some `Vec`, where it would look legal.
         let layout = Layout::from_size_align(len.checked_add(ALIGN)?, ALIGN).ok()?;
         // SAFETY: the size is not zero, and we fill exactly what we got.
-        let bytes = unsafe {
-            NonNull::new(alloc::alloc(layout)).inspect(|bytes| bytes.write_bytes(GARBAGE, layout.size()))
-        }?;
+        let bytes =
+            unsafe { NonNull::new(alloc::alloc(layout)).inspect(|&bytes| spoil(bytes, layout.size())) }?;
         Some(self.insert(kind, device, len, bytes, Some(layout)))
     }
 

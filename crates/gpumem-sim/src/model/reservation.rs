@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use memmap2::MmapMut;
 
 use super::descriptor;
-use crate::ptx::GARBAGE;
+use super::memory::spoil;
 
 /// Of addresses and sizes, as on current cards.
 pub(crate) const GRANULARITY: usize = 2 << 20;
@@ -51,7 +51,7 @@ impl Reservation {
         Some((start, Self { device, len, backing, mappings: BTreeMap::new() }))
     }
 
-    /// Maps a file's bytes, or else fresh memory with contents that show who relies on them. `None` if the host refuses.
+    /// Maps a file's bytes, or else new memory. `None` if the host refuses.
     pub(crate) fn map(&mut self, address: u64, physical: Physical, file: Option<&File>) -> Option<()> {
         // SAFETY: the caller has checked that the range is inside the reservation, and nothing uses it yet.
         unsafe {
@@ -59,7 +59,7 @@ impl Reservation {
                 Some(_) => {
                     descriptor::replace_pages(self.pointer(address), physical.len, file).then_some(())?
                 }
-                None => self.pointer(address).write_bytes(GARBAGE, physical.len),
+                None => spoil(self.pointer(address), physical.len),
             }
         }
         self.mappings.insert(address, Mapping { physical, is_accessible: false, is_shared: file.is_some() });
