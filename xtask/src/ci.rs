@@ -2,7 +2,7 @@
 
 use xshell::{Shell, cmd};
 
-use crate::{compat, doc, kernels};
+use crate::doc;
 
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo xtask test").run()?;
@@ -11,6 +11,6 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     doc::run(shell)?;
-    kernels::run(shell, &kernels::Options { check: true })?;
-    compat::run(shell, &compat::Options::default())
+    cmd!(shell, "cargo xtask kernels --check").run()?;
+    Ok(cmd!(shell, "cargo xtask compat").run()?)
 }

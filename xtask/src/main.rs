@@ -1,25 +1,8 @@
-//! gpumem's chores.
-
-mod bench;
-mod bundle;
-mod chart;
-mod ci;
-mod compat;
-mod doc;
-mod faults;
-mod fetch;
-mod kernels;
-mod package;
-mod project;
-mod sim_speed;
-mod test;
-mod test_compilers;
-mod test_gpu;
-
-use std::path::Path;
+//! `cargo xtask`
 
 use clap::Parser;
-use xshell::Shell;
+use xshell::cmd;
+use xtask::{bench, chart, ci, doc, faults, package, test, test_compilers, test_gpu};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -35,36 +18,46 @@ enum Task {
     /// Measures gpumem against hand-written driver calls and cudarc.
     Bench(bench::Options),
     /// Times the simulator beside the last release's.
-    SimSpeed,
+    SimSpeed(Upkeep),
     /// Redraws the chart in the docs.
     Chart(chart::Options),
     /// Regenerates the committed PTX and bindings.
-    Kernels(kernels::Options),
+    Kernels(Upkeep),
     /// Builds the rustdoc, with warnings denied.
     Doc,
     /// Packages the crates, and builds projects outside the checkout from them and from git.
     Package(package::Options),
     /// Checks that what worked with each release still works.
-    Compat(compat::Options),
+    Compat(Upkeep),
     /// Runs all that CI runs.
     Ci,
 }
 
+/// The arguments of a chore that the program in `xtask/upkeep` does.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Upkeep {
+    #[arg(allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
 fn main() -> anyhow::Result<()> {
-    let shell = Shell::new()?;
-    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    let shell = xtask::shell()?;
+    let upkeep = |task: &str, Upkeep { arguments }| {
+        Ok(cmd!(shell, "cargo run --quiet --package xtask-upkeep -- {task} {arguments...}").quiet().run()?)
+    };
     match Task::parse() {
         Task::Test => test::run(&shell),
         Task::TestCompilers => test_compilers::run(&shell),
         Task::TestGpu(options) => test_gpu::run(&shell, &options),
         Task::Faults(options) => faults::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
-        Task::SimSpeed => sim_speed::run(&shell),
-        Task::Kernels(options) => kernels::run(&shell, &options),
+        Task::SimSpeed(options) => upkeep("sim-speed", options),
+        Task::Kernels(options) => upkeep("kernels", options),
         Task::Doc => doc::run(&shell),
         Task::Chart(options) => chart::run(&shell, &options),
         Task::Package(options) => package::run(&shell, &options),
-        Task::Compat(options) => compat::run(&shell, &options),
+        Task::Compat(options) => upkeep("compat", options),
         Task::Ci => ci::run(&shell),
     }
 }

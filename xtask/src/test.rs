@@ -8,25 +8,26 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::bundle::{self, NEED_A_CARD, Program};
-use crate::faults;
 
 pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo test --no-run").run()?;
+    // Many tests spend their time waiting, so two lanes run side by side. The second is shown when it has ended.
     // The kernels' results do not depend on the kind of device.
     let again = cmd!(shell, "cargo test --test device -- --quiet --skip conformance::");
-    let mut again = Command::from(again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", ""));
-    // Many tests spend their time waiting, so the two passes run side by side.
-    let again = thread::spawn(move || again.output());
+    let mut lane = vec![Command::from(again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", ""))];
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        let this = std::env::current_exe()?;
+        lane.push(cmd!(shell, "{this} faults --quick quickstart").into());
+    }
+    let lane = thread::spawn(|| Vec::from_iter(lane.into_iter().map(|mut step| (step.output(), step))));
     let first =
         examples(shell).and_then(|()| Ok(cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?));
-    let Output { status, stdout, stderr } = again.join().expect("it does not panic")?;
-    io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
-    first?;
-    ensure!(status.success(), "the device tests failed with GPUMEM_TEST_LEAST_DEVICE");
-    if cfg!(all(target_os = "linux", target_env = "gnu")) {
-        faults::run(shell, &faults::Options { quick: true, examples: vec!["quickstart".into()] })?;
+    for (output, step) in lane.join().expect("it does not panic") {
+        let Output { status, stdout, stderr } = output?;
+        io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
+        ensure!(status.success(), "{step:?} failed");
     }
-    Ok(())
+    first
 }
 
 /// Runs the examples of the workspace that the shell is in, on the simulator.

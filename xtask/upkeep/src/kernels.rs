@@ -8,7 +8,7 @@ use gpumem_build::{Build, Compiler};
 use gpumem_sys::nvrtc::Nvrtc;
 use xshell::Shell;
 
-use crate::fetch;
+use xtask::fetch;
 
 const FOLDERS: &[&str] = &[
     "kernels/cuda",

@@ -13,7 +13,7 @@ use xshell::{Shell, cmd};
 
 use super::releases::Release;
 use super::workspace::{Crates, is_public, published_crates};
-use crate::test;
+use xtask::test;
 
 const PACKAGE: &str = "crates/gpumem";
 const SUITES: &[&str] = &["device", "simulated"];

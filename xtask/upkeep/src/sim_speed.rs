@@ -1,4 +1,4 @@
-//! `cargo xtask sim-speed`: times the simulator on the program in `xtask/sim_speed`, beside the last release's.
+//! `cargo xtask sim-speed`: times the simulator on the program in `xtask/upkeep/sim_speed`, beside the last release's.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::compat::RELEASES;
 use crate::kernels;
 
 pub fn run(shell: &Shell) -> Result<()> {
-    let source = shell.read_file("xtask/sim_speed/kernels.cu")?;
+    let source = shell.read_file("xtask/upkeep/sim_speed/kernels.cu")?;
     let options = &kernels::NVRTC_OPTIONS[..1];
     let ptx = gpumem_core::compile(&kernels::pinned_nvrtc(shell)?, "kernels.cu", &source, options)?.ptx;
     let release = RELEASES.last().context("there is no release")?;
@@ -35,7 +35,7 @@ fn build(shell: &Shell, name: &str, tree: &Path, ptx: &str) -> Result<PathBuf> {
     );
     shell.write_file(folder.join("Cargo.toml"), manifest)?;
     shell.write_file(folder.join("src/kernels.ptx"), ptx)?;
-    shell.copy_file("xtask/sim_speed/main.rs", folder.join("src"))?;
+    shell.copy_file("xtask/upkeep/sim_speed/main.rs", folder.join("src"))?;
     shell.copy_file(tree.join("Cargo.lock"), &folder)?;
     let _inside = shell.push_dir(&folder);
     cmd!(shell, "cargo build --quiet --release --target-dir target").run()?;

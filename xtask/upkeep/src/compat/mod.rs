@@ -18,7 +18,7 @@ use xshell::Shell;
 pub use releases::RELEASES;
 use releases::Release;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Options {
     /// The parts to run. Without any, all are run.
     parts: Vec<Part>,

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
 use super::workspace::published_crates;
-use crate::doc::ALL_FEATURES;
-use crate::fetch;
+use xtask::doc::ALL_FEATURES;
+use xtask::fetch;
 
 const TARGETS: &[&str] = &["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "aarch64-unknown-linux-gnu"];
 /// A version for which conda-forge has the standard library of each target.

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 
 use super::releases::Release;
 use crate::kernels::{NVRTC_OPTIONS, pinned_nvrtc};
-use crate::project::SAMPLE;
+use xtask::project::SAMPLE;
 
 pub fn check(shell: &Shell, release: &Release) -> Result<()> {
     let (commit, folder) = (release.commit, release.extract(shell, "headers")?);

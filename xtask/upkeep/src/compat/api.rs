@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use super::releases::Release;
 use super::workspace::{Crates, published_crates};
 use super::{exports, features};
-use crate::doc::ALL_FEATURES;
+use xtask::doc::ALL_FEATURES;
 
 /// It must read the JSON of the rustdoc in use, and says so if it cannot. This one reads Rust 1.95's.
 const SEMVER_CHECKS: &str = "cargo-semver-checks@0.51.0";
