@@ -78,7 +78,7 @@ impl Tracker {
     }
 
     /// Locks the whole of an idle allocation, with no mutex and no wait. `None` in every other case.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_if_idle(&self, claim: &Claim, holder: Holder) -> Option<HostLock<'_>> {
         if !(self.context.is_usable() && self.is_idle.load(Relaxed)) {
             return None;
@@ -189,7 +189,7 @@ impl Tracker {
         lock
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_whole_lock(&self, claim: &Claim, holder: Holder) -> Option<HostLock<'_>> {
         let is_taken = claim.range == WHOLE
             && self.whole_lock.compare_exchange(FREE, encode(claim.mode, holder), SeqCst, Relaxed).is_ok();

@@ -205,7 +205,7 @@ impl<'a> HostBytes<'a> {
 
     /// A view of a whole, idle allocation of mapped or managed memory. It has no way to fail, which
     /// lets the compiler keep the result in registers.
-    #[inline]
+    #[inline(always)]
     pub fn if_quiet(region: Region<'a>, mode: Mode) -> Option<Self> {
         let bytes = NonNull::slice_from_raw_parts(region.host()?, region.len());
         Some(Self {

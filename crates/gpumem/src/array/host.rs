@@ -86,7 +86,7 @@ impl<T: Element> Slice<T> {
     /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
     /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
-    #[inline]
+    #[inline(always)]
     pub fn host(&self) -> Result<HostView<'_, T>> {
         HostView::new((self.buffer(), self.span), Deadline::Forever)
     }
@@ -129,7 +129,7 @@ impl<T: Element> Slice<T> {
     /// [`Locked`](crate::ErrorKind::Locked) if a conflicting view, loan or lease of the elements is alive,
     /// [`Busy`](crate::ErrorKind::Busy) if a spawned kernel is using them, or
     /// [`Fault`](crate::ErrorKind::Fault) if a kernel faulted.
-    #[inline]
+    #[inline(always)]
     pub fn host_mut(&mut self) -> Result<HostViewMut<'_, T>> {
         HostViewMut::new((self.buffer(), self.span), Deadline::Forever)
     }
@@ -206,7 +206,7 @@ impl<T> HostViewMut<'_, T> {
 macro_rules! host_views {
     ($($view:ident: $mode:expr),*) => {$(
         impl<'a, T: Element> $view<'a, T> {
-            #[inline]
+            #[inline(always)]
             fn new((buffer, span): (&'a Buffer, Span<T>), deadline: Deadline) -> Result<Self> {
                 let bytes = match HostBytes::if_quiet(buffer.region().part(span.bytes()), $mode) {
                     Some(bytes) => bytes,
