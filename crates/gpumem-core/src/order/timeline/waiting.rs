@@ -77,7 +77,7 @@ impl Timeline {
             if matches!(progress, Progress::Enqueuing) {
                 progress = ask()?;
             }
-            self.is_reached(&progress, &current)
+            self.is_reached(&mut progress, &current)
         };
         if !matches!(deadline, Deadline::Poll) {
             let stream = self.raw.0;
@@ -112,17 +112,21 @@ impl Timeline {
         if self.is_open(&queue, number) && !self.is_exposed.load(Ordering::Relaxed) {
             self.observe_stream(&queue, &current)?;
         }
-        let progress = self.mark_in(&mut queue, number, &current)?;
+        let mut progress = self.mark_in(&mut queue, number, &current)?;
         drop(queue);
-        self.is_reached(&progress, &current)
+        self.is_reached(&mut progress, &current)
     }
 
-    fn is_reached(&self, progress: &Progress, current: &Current) -> Result<bool> {
-        match progress {
-            Progress::Finished => Ok(true),
-            Progress::Marked(mark) => self.observe(mark, current),
-            Progress::Enqueuing => Ok(false),
+    fn is_reached(&self, progress: &mut Progress, current: &Current) -> Result<bool> {
+        if let Progress::Marked(mark) = progress
+            && mark.event.has_happened(current)?
+        {
+            // The mark goes first. Whoever found it passed and still held could not recycle its event.
+            let number = mark.number;
+            *progress = Progress::Finished;
+            self.completed.fetch_max(number, Ordering::AcqRel);
         }
+        Ok(matches!(progress, Progress::Finished))
     }
 
     /// Asks the stream itself whether it is idle, and remembers if so. A new event takes a moment to be reached
