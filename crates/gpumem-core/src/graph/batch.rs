@@ -6,26 +6,34 @@
 //! 3. `cuGraphExecKernelNodeSetParams` changes the nodes that differ. That does not affect replays which are queued.
 //! 4. The graph is replayed, as one operation that uses what these launches use.
 //!
+//! A long chain is kept in [`pieces`], and takes steps 3 and 4 for each in turn, so the card runs one while the next is updated.
+//!
 //! Where no graph can be built, the launches go to the stream one by one.
 //!
 //! Invariant: a kept graph keeps its modules alive but not its arrays, so it is replayed only right after step 3.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpumem_sys::{CUgraphNode, EntryPoint};
 
 use super::build::Contents;
+use super::instance::Instance;
 use super::recording::Recording;
 use super::replay::Graph;
 use super::step::{Launch, Reach, Share, Step};
 use crate::code::KernelNode;
+use crate::context::Current;
 use crate::error::{ErrorKind, Result};
 use crate::handle::{Device, Stream};
 use crate::order::{Access, Mode};
 
 /// The graph that has gone unused for longest makes way for one more.
 const MOST_KEPT: usize = 16;
+/// The lengths of a long chain's pieces, apart from the last. The card takes about three times as long to run a small
+/// kernel as the driver takes to update its node.
+const PIECES: [usize; 3] = [10, 30, 90];
 
 /// The graphs of the sequences of kernels that it has run lately.
 #[derive(Debug)]
@@ -42,6 +50,8 @@ struct Kept {
     graph: Graph,
     /// Each with the values that it has in the instantiated graph.
     nodes: Vec<(CUgraphNode, KernelNode)>,
+    /// False once an update has failed, after which that node may have any values.
+    is_known: bool,
 }
 
 impl Batch {
@@ -74,11 +84,10 @@ impl Batch {
         let Some(mut kept) = self.take_graph_for(&mut launches)? else {
             return self.launch_one_by_one(stream, &mut launches);
         };
-        // After a failure here the node's values are unknown, so the graph is not kept.
-        kept.update(&mut launches)?;
-        // SAFETY: the nodes now have these launches' values, and none has a live object.
-        let outcome = unsafe { kept.graph.replay_with(stream, &accesses_of(&launches), None) };
-        self.kept.push_front(kept);
+        let outcome = kept.run(stream, &launches);
+        if kept.is_known {
+            self.kept.push_front(kept);
+        }
         outcome
     }
 
@@ -92,13 +101,14 @@ impl Batch {
         if launches.len() < 2 || !can_update {
             return Ok(None);
         }
-        match Graph::chain(&self.device, launches) {
+        match Graph::chain(&self.device, launches, pieces(launches.len())) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(None),
             built => built.map(|(graph, nodes)| {
                 self.kept.truncate(MOST_KEPT - 1);
                 Some(Kept {
                     graph,
                     nodes: nodes.into_iter().zip(launches.iter().map(|launch| launch.node.clone())).collect(),
+                    is_known: true,
                 })
             }),
         }
@@ -127,17 +137,31 @@ impl Kept {
             && self.nodes.iter().zip(launches).all(|((_, node), launch)| node.can_become(&launch.node))
     }
 
-    fn update(&mut self, launches: &mut [&mut Launch]) -> Result<()> {
-        let changed =
-            self.nodes.iter_mut().zip(launches).filter(|((_, old), new)| !old.has_values_of(&new.node));
-        // SAFETY: each handle is of the graph's own node for that kernel.
-        unsafe {
-            self.graph.set_nodes(changed.map(|((handle, node), new)| {
-                node.take_values_of(&new.node);
-                (*handle, node)
-            }))
-        }
+    fn run(&mut self, stream: &Stream, launches: &[&mut Launch]) -> Result<()> {
+        let mut pieces = pieces(launches.len());
+        let update = |current: &Current, instance: &Instance| {
+            let piece = pieces.next().expect("the graph was built in these");
+            let pairs = self.nodes[piece.clone()].iter_mut().zip(&launches[piece]);
+            let changed =
+                pairs.filter(|((_, old), new)| !old.has_values_of(&new.node)).map(|((handle, node), new)| {
+                    node.take_values_of(&new.node);
+                    (*handle, node)
+                });
+            // SAFETY: each handle is of this piece's own node for that kernel.
+            unsafe { instance.set_nodes(current, changed) }.inspect_err(|_| self.is_known = false)
+        };
+        // SAFETY: each node gets its launch's values, and none has a live object.
+        unsafe { self.graph.replay_chain(stream, &accesses_of(launches), update) }
     }
+}
+
+/// The places of a chain's pieces. One is cut off only if twice as much remains, since each costs a `cuGraphLaunch`.
+fn pieces(len: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    PIECES.into_iter().chain([len]).map_while(move |length| {
+        let end = if len - start >= 3 * length { start + length } else { len };
+        (start < len).then(|| std::mem::replace(&mut start, end)..end)
+    })
 }
 
 fn plain_launch(step: &mut Step) -> Result<&mut Launch> {

@@ -40,12 +40,13 @@ impl Instance {
     /// # Safety
     /// Each handle is of a node of this graph that can become that launch.
     pub(super) unsafe fn set_nodes<'a>(
-        &mut self,
+        &self,
         current: &Current,
         mut nodes: impl Iterator<Item = (CUgraphNode, &'a mut KernelNode)>,
     ) -> Result<()> {
-        let executable = self.executable.get_mut().expect("it has been instantiated");
-        // SAFETY: the caller's promise, and we are borrowed exclusively.
+        let locked = self.executable.lock();
+        let executable = locked.expect("it has been instantiated");
+        // SAFETY: the caller's promise, and we hold the lock.
         nodes.try_for_each(|(handle, node)| unsafe { set_node(current, executable, handle, node) })
     }
 

@@ -4,6 +4,7 @@
 //! workers. This is a precaution: under load beside a worker, such graphs have failed on a card where chains have not. See
 //! "The load test" in `docs/development.md`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpumem_sys::*;
@@ -24,7 +25,8 @@ use crate::wait::Deadline;
 #[derive(Debug)]
 pub struct Graph {
     device: Device,
-    /// The last is for replays beside resident kernels and workers, and the first for the others.
+    /// The last is for replays beside resident kernels and workers, and the first for the others. In a graph from
+    /// [`Self::chain`] they are its pieces instead.
     instances: Vec<Instance>,
     /// Each replay counts as writing this. The driver runs replays one after another even if they share no array,
     /// and `submit` must know of every wait, or one could be queued behind a resident kernel.
@@ -77,14 +79,21 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Builds one whose nodes run in order, and gives those. It has no arrays of its own.
+    /// Builds one whose nodes run in order, as an instance for each piece, and gives the nodes. It has no arrays of its own.
     pub(super) fn chain(
         device: &Device,
         launches: &mut [&mut step::Launch],
+        pieces: impl Iterator<Item = Range<usize>>,
     ) -> Result<(Self, Vec<CUgraphNode>)> {
         Self::build(device, |graph| {
-            // SAFETY: `add_instance` lends a graph that nobody else has seen.
-            graph.add_instance(|builder, instance| unsafe { builder.chain(instance.source, launches) })
+            let mut nodes = Vec::new();
+            for piece in pieces {
+                // SAFETY: `add_instance` lends a graph that nobody else has seen.
+                nodes.extend(graph.add_instance(|builder, instance| unsafe {
+                    builder.chain(instance.source, &mut launches[piece])
+                })?);
+            }
+            Ok(nodes)
         })
     }
 
@@ -142,12 +151,7 @@ impl Graph {
 
     /// # Safety
     /// With the graph's own arrays, `more` covers all that the nodes use.
-    pub(super) unsafe fn replay_with(
-        &self,
-        stream: &Stream,
-        more: &[Access],
-        slot: Option<&Slot>,
-    ) -> Result<()> {
+    unsafe fn replay_with(&self, stream: &Stream, more: &[Access], slot: Option<&Slot>) -> Result<()> {
         // SAFETY: the caller's promise.
         self.with_accesses(more, |accesses| unsafe { self.launch_on(&stream.open.timeline, accesses, slot) })
     }
@@ -170,16 +174,28 @@ impl Graph {
         })
     }
 
-    /// [`Instance::set_nodes`], for a graph from [`Self::chain`].
+    /// Enqueues a graph from [`Self::chain`] as one operation. Each piece is launched as soon as `update` has returned for it.
     ///
     /// # Safety
-    /// Each handle is of a node of this graph that can become that launch.
-    pub(super) unsafe fn set_nodes<'a>(
-        &mut self,
-        nodes: impl Iterator<Item = (CUgraphNode, &'a mut KernelNode)>,
+    /// `arrays` covers all that the nodes then use.
+    pub(super) unsafe fn replay_chain(
+        &self,
+        stream: &Stream,
+        arrays: &[Access],
+        mut update: impl FnMut(&Current, &Instance) -> Result<()>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.instances[0].set_nodes(&self.device.0.context.enter()?, nodes) }
+        let timeline = &stream.open.timeline;
+        self.with_accesses(arrays, |accesses| {
+            self.submit(timeline, accesses, |current, stream| {
+                self.instances.iter().enumerate().try_for_each(|(index, piece)| {
+                    if index > 0 {
+                        timeline.count_another_call(current);
+                    }
+                    // SAFETY: we hold the modules, and the caller vouches for the accesses.
+                    update(current, piece).and_then(|()| unsafe { piece.launch(current, stream, None) })
+                })
+            })
+        })
     }
 
     /// Lends out all that a replay uses.
@@ -204,15 +220,26 @@ impl Graph {
         if self.ending.is_some() != slot.is_some() {
             return Err(ErrorKind::invalid("a graph takes a slot if and only if it ends in a reply").into());
         }
-        timeline.check_room_for(&self.contents.together)?;
-        submit(timeline, accesses, |current, stream| {
-            timeline.note_together(&self.contents.together);
+        self.submit(timeline, accesses, |current, stream| {
             let (device, last) = (&self.device.0, self.instances.len() - 1);
             let alone =
                 (last > 0 && !device.workers.any_is_warm()).then(|| device.resident.keep_out()).flatten();
             let instance = &self.instances[if alone.is_some() { 0 } else { last }];
             // SAFETY: we hold the modules, and the caller vouches for the accesses.
             unsafe { instance.launch(current, stream, self.ending.as_ref().zip(slot)) }
+        })
+    }
+
+    fn submit(
+        &self,
+        timeline: &Arc<Timeline>,
+        accesses: &mut [Access],
+        mut launch: impl FnMut(&Current, CUstream) -> Result<()>,
+    ) -> Result<()> {
+        timeline.check_room_for(&self.contents.together)?;
+        submit(timeline, accesses, |current, stream| {
+            timeline.note_together(&self.contents.together);
+            launch(current, stream)
         })
         .map(drop)
     }

@@ -33,8 +33,8 @@ const MANY: usize = 64;
 
 /// Enqueues one operation behind all that conflicts with it, and returns its number.
 ///
-/// A failure must leave none of the work queued, so `enqueue` makes a single driver call. That call touches no
-/// tracked memory beyond `accesses`.
+/// Callers count on a failure to leave none of their work queued, so `enqueue` makes a single launch or copy. Only a batch
+/// makes several: see [`Timeline::count_another_call`]. The work touches no tracked memory beyond `accesses`.
 #[inline]
 pub(crate) fn submit(
     timeline: &Arc<Timeline>,

@@ -27,6 +27,19 @@ fn a_run_is_one_launch_and_an_update_of_each_node_that_has_changed() -> Result<(
 }
 
 #[test]
+fn a_long_run_starts_before_most_of_its_nodes_are_updated() -> Result<()> {
+    let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
+    let (mut batch, mut x) = (Batch::new(gpu), DeviceArray::zeros(a, 1)?);
+    let mut run = |value: u32| batch.run(a, |steps| (0..100).try_for_each(|_| steps.fill(&mut x, value)));
+    run(1)?;
+    let (outcome, mut calls) = rig.simulator().calls_during(|| run(2));
+    calls.retain(|call| call.starts_with("cuGraph"));
+    let updates = calls.split(|&call| call == "cuGraphLaunch").map(<[_]>::len);
+    assert_eq!(Vec::from_iter(updates), [10, 30, 60, 0]);
+    outcome
+}
+
+#[test]
 fn the_latest_sixteen_sequences_are_kept_and_older_ones_destroyed() -> Result<()> {
     let rig @ Rig { a, gpu, .. } = &Rig::simulated(Profile::default())?;
     let (mut batch, mut x) = (Batch::new(gpu), DeviceArray::zeros(a, 1)?);
@@ -38,7 +51,8 @@ fn the_latest_sixteen_sequences_are_kept_and_older_ones_destroyed() -> Result<()
     };
     assert_eq!(calls_for((2..18).cycle().take(48).collect())?, [16, 0]);
     // The sequence of two is used in between, so it stays. The last to make way waits for the next graph.
-    assert_eq!(calls_for((20..60).flat_map(|len| [2, len]).collect())?, [40, 39]);
+    // From 30 steps on, a sequence is two graphs.
+    assert_eq!(calls_for((20..60).flat_map(|len| [2, len]).collect())?, [10 + 2 * 30, 15 + 10 + 2 * 14]);
     Ok(())
 }
 
@@ -59,13 +73,17 @@ fn a_reduction_is_one_launch() -> Result<()> {
 
 #[test]
 fn after_any_one_failed_call_the_next_run_is_right() -> Result<()> {
+    [2, 30].into_iter().try_for_each(fail_each_call_of_two_runs)
+}
+
+fn fail_each_call_of_two_runs(len: usize) -> Result<()> {
     let mut errors = 0;
     for n in 0.. {
         let rig @ Rig { a, add, gpu, .. } = &Rig::simulated(Profile::default())?;
-        let (mut batch, x, mut y) = (Batch::new(gpu), DeviceArray::ones(a, 2)?, DeviceArray::zeros(a, 2)?);
+        let (mut batch, x, mut y) = (Batch::new(gpu), DeviceArray::ones(a, 1)?, DeviceArray::zeros(a, len)?);
         let mut run = |k| {
             batch.run(a, |steps| {
-                (0..2).try_for_each(|at| steps.launch(add, 1, (x.slice(..1), y.slice_mut(at..=at), k)))
+                (0..len).try_for_each(|at| steps.launch(add, 1, (&x, y.slice_mut(at..=at), k)))
             })
         };
         let doomed = rig.simulator().call_count() + n;
@@ -75,7 +93,7 @@ fn after_any_one_failed_call_the_next_run_is_right() -> Result<()> {
         while gpu.free_memory().is_ok() && rig.simulator().call_count() <= doomed {}
         errors += outcomes.iter().filter(|outcome| outcome.is_err()).count();
         run(1)?;
-        assert_eq!(y.to_vec()?, [2, 2]);
+        assert_eq!(y.to_vec()?, vec![2; len]);
         if !has_failed {
             break;
         }

@@ -59,16 +59,30 @@ impl Timeline {
         !queue.is_reserved && !self.is_enqueuing(queue)
     }
 
+    /// Says whether the stream may be filling up.
+    #[inline]
+    fn count_call(&self, queue: &mut Queue) -> bool {
+        queue.calls = queue.calls.wrapping_add(1);
+        queue.room.count_call(queue.calls, self.last_number());
+        queue.calls.is_multiple_of(CHECKPOINT) && {
+            let completed = self.completed.load(Relaxed);
+            std::mem::replace(&mut queue.completed_at_checkpoint, completed) == completed
+        }
+    }
+
+    /// Comes before each further launch of the operation that is being enqueued. A nearly full stream has room for 8.
+    pub(crate) fn count_another_call(&self, current: &Current) {
+        let may_fill_up = self.count_call(&mut self.queue.lock());
+        if may_fill_up {
+            self.context.spare_events.stock(current);
+        }
+    }
+
     /// The caller has found the timeline free, or has reserved it.
     #[inline]
     pub(super) fn start_enqueuing<'a>(&'a self, queue: &mut Queue, current: &'a Current) -> Enqueuing<'a> {
         self.is_enqueuing.store(true, Relaxed);
-        queue.calls = queue.calls.wrapping_add(1);
-        queue.room.count_call(queue.calls, self.last_number());
-        let may_fill_up = queue.calls.is_multiple_of(CHECKPOINT) && {
-            let completed = self.completed.load(Relaxed);
-            std::mem::replace(&mut queue.completed_at_checkpoint, completed) == completed
-        };
+        let may_fill_up = self.count_call(queue);
         Enqueuing {
             timeline: self,
             current,

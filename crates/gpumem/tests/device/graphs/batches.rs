@@ -61,6 +61,40 @@ fn any_sequence_of_kernels_works_after_any_other() -> Result<()> {
     batch.run(a, |_| Ok(()))
 }
 
+/// A long run is several graphs, which another thread's launches must not come between.
+#[test]
+fn a_long_run_is_in_order_and_is_one_operation() -> Result<()> {
+    let Rig { a, b, c, add, gpu, .. } = &Rig::new()?;
+    let (mut batch, mut x, mut y) = (Batch::new(gpu), DeviceArray::zeros(a, 1)?, DeviceArray::zeros(a, 1)?);
+    let (mut seen, mut expected) = (DeviceArray::<u32>::zeros(a, 1)?, 0);
+    let look = Graph::record(gpu, |g| g.copy(&mut seen, &x))?;
+    let mut run = |stream, pairs: u32| {
+        let k = fastrand::u32(1..1000);
+        expected += 1000 * pairs * (pairs - 1) / 2;
+        // Until the last step, `x` is no multiple of 1000.
+        batch.run(stream, |steps| {
+            (0..pairs).try_for_each(|pair| {
+                steps.launch(add, 1, (&x, &mut y, 1000 * pair + if pair == 0 { k } else { 0 }))?;
+                steps.launch(add, 1, (&y, &mut x, if pair + 1 == pairs { k.wrapping_neg() } else { 0 }))
+            })
+        })
+    };
+    std::thread::scope(|scope| {
+        let runs = scope.spawn(|| {
+            [14, 15, 49, 50, 200]
+                .into_iter()
+                .try_for_each(|pairs| [a, b, b, a].into_iter().try_for_each(|on| run(on, pairs)))
+        });
+        while !runs.is_finished() {
+            look.replay(c)?;
+            assert_eq!(seen.to_vec()?[0] % 1000, 0, "a replay came in the middle of a run");
+        }
+        runs.join().unwrap()
+    })?;
+    assert_eq!(x.to_vec()?, [expected]);
+    Ok(())
+}
+
 #[test]
 fn each_run_can_end_in_replies_of_its_own() -> Result<()> {
     let rig @ Rig { a, gpu, .. } = &Rig::new()?;

@@ -335,10 +335,10 @@ fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
-/// Most are two launches, so that a kept graph is often given other arrays.
+/// Most are two launches, so that a kept graph is often given other arrays. A few are long enough to be two graphs.
 fn batch_nodes() -> impl Strategy<Value = Vec<Node>> {
     let launch = (place(), place(), value()).prop_map(|(from, to, k)| Node::Launch { from, to, k });
-    prop_oneof![3 => prop::collection::vec(launch, 2), 1 => prop::collection::vec(node(), 0..6)]
+    prop_oneof![36 => prop::collection::vec(launch, 2), 12 => prop::collection::vec(node(), 0..6), 1 => prop::collection::vec(node(), 40..60)]
 }
 
 fn node() -> impl Strategy<Value = Node> {
