@@ -151,3 +151,22 @@ fn bound_globals_add_no_allocation_to_a_launch() -> Result<()> {
     assert_eq!(fewest_allocations()?, without);
     Ok(())
 }
+
+/// Which of two threads comes first can change at any time in a long run.
+#[test]
+fn following_a_stream_before_the_host_has_waited_for_it_makes_no_new_event() -> Result<()> {
+    let rig @ Rig { a, b, c, add, .. } = &Rig::simulated(Profile::default())?;
+    let (mut passed, mut own) = (DeviceArray::zeros(c, 1)?, MappedArray::zeros(c, 1)?);
+    let ones = MappedArray::ones(c, 1)?;
+    let mut round = |host_is_first: bool| {
+        add.launch(a, 1, (&passed, &mut own, 0)).and(add.launch(a, 1, (&ones, &mut passed, 0)))?;
+        if host_is_first {
+            own.host()?;
+        }
+        passed.fill(b, 0).and(own.host().map(drop)).and(b.synchronize())
+    };
+    (0..4).try_for_each(|_| round(true))?;
+    let (outcome, calls) = rig.simulator().calls_during(|| round(false));
+    assert_eq!(count(&calls, "cuEventCreate"), 0);
+    outcome
+}

@@ -51,6 +51,13 @@ impl Timeline {
                 queue.is_mark_wanted = true;
                 return Ok(Progress::Enqueuing);
             }
+            // Otherwise the order in which threads happen to ask could make a new event at any time in a long run.
+            if queue.spare_events.is_empty() && (2..RECYCLE_BATCH).contains(&queue.marks.len()) {
+                let oldest = &queue.marks[0];
+                if !self.has_passed(oldest.number) {
+                    self.observe(oldest, current)?;
+                }
+            }
             self.mark_tail(queue, current)?;
             self.check_last_mark(queue, current)?;
         }
