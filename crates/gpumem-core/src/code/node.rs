@@ -20,8 +20,7 @@ pub(crate) struct KernelNode {
     pub(crate) context: Arc<Context>,
     function: CUfunction,
     shape: Checked,
-    /// The parameters, each padded with zeros to whole words. A batch makes a node for every launch, so the usual
-    /// ones fit without an allocation.
+    /// The parameters, each padded with zeros to whole words. The usual ones fit without an allocation.
     words: SmallVec<[u64; 12]>,
     /// Each parameter's first word.
     starts: SmallVec<[u32; 8]>,
@@ -32,37 +31,52 @@ pub(crate) struct KernelNode {
 
 impl KernelNode {
     /// Makes the checks of a launch on that context, except those of its arrays. `None` if there is nothing to launch.
-    #[inline(always)]
     pub(crate) fn new(
         context: &Arc<Context>,
         kernel: &Kernel,
-        (shape, fixed): (&Shape, &Fixed),
+        shape: (&Shape, &Fixed),
         arguments: Arguments,
     ) -> Result<Option<Self>> {
-        context.check_same(&kernel.context)?;
-        kernel.check_parameters(arguments.sizes)?;
-        context.check_usable()?;
-        let Some(shape) = shape.check(fixed, &kernel.limits)? else { return Ok(None) };
-        arguments.check_grid(shape.grid)?;
-        let mut words = SmallVec::from_elem(0, arguments.sizes.iter().map(|size| size.div_ceil(8)).sum());
-        let (mut starts, mut start) = (SmallVec::new(), 0);
-        for (&value, &size) in arguments.values.iter().zip(arguments.sizes) {
-            // SAFETY: each pointer is to as many bytes as its size says.
-            let bytes = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) };
-            bytemuck::cast_slice_mut::<u64, u8>(&mut words[start..])[..size].copy_from_slice(bytes);
-            starts.push(start as u32);
-            start += size.div_ceil(8);
-        }
-        let (attributes, together) = Default::default();
-        Ok(Some(Self {
+        let mut node = Self {
             context: context.clone(),
             function: kernel.raw,
-            shape,
-            words,
-            starts,
-            attributes,
-            together,
-        }))
+            shape: Checked::default(),
+            words: SmallVec::new(),
+            starts: SmallVec::new(),
+            attributes: Vec::new(),
+            together: None,
+        };
+        Ok(node.set(kernel, shape, &arguments)?.then_some(node))
+    }
+
+    /// Like [`Self::new`], in the place of this node and on its context. It says whether there is anything to launch.
+    #[inline(always)]
+    pub(crate) fn set(
+        &mut self,
+        kernel: &Kernel,
+        (shape, fixed): (&Shape, &Fixed),
+        arguments: &Arguments,
+    ) -> Result<bool> {
+        self.context.check_same(&kernel.context)?;
+        kernel.check_parameters(arguments.sizes)?;
+        self.context.check_usable()?;
+        let Some(shape) = shape.check(fixed, &kernel.limits)? else { return Ok(false) };
+        arguments.check_grid(shape.grid)?;
+        (self.function, self.shape, self.together) = (kernel.raw, shape, None);
+        self.attributes.clear();
+        self.words.clear();
+        self.starts.clear();
+        for (&value, &size) in arguments.values.iter().zip(arguments.sizes) {
+            // SAFETY: each pointer is to as many bytes as its size says.
+            let (whole, rest) = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) }.as_chunks();
+            self.starts.push(self.words.len() as u32);
+            whole.iter().for_each(|&word| self.words.push(u64::from_ne_bytes(word)));
+            if !rest.is_empty() {
+                // CUDA's hosts are little-endian.
+                self.words.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+            }
+        }
+        Ok(true)
     }
 
     /// Adds a handle's rules, by which its shape has been resolved.

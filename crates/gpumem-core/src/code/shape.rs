@@ -54,7 +54,7 @@ pub(super) struct Limits {
 }
 
 /// A shape within the limits, so every number fits in 32 bits.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Checked {
     pub(super) grid: [u32; 3],
     pub(super) block: [u32; 3],

@@ -72,7 +72,7 @@ impl Batch {
             .device
             .check_same(stream.device())
             .and_then(|()| self.run_steps(stream, &mut recording.steps));
-        recording.steps.clear();
+        recording.clear();
         self.spare = Some(recording);
         outcome
     }

@@ -18,6 +18,10 @@ use crate::resident::Occupancy;
 pub struct Recording {
     pub(super) device: Device,
     pub(super) steps: Vec<Step>,
+    /// The launches of users' kernels that [`Self::clear`] has removed, the first at the back. Changing one costs
+    /// less than making one.
+    #[allow(clippy::vec_box, reason = "the boxes become steps")]
+    spare: Vec<Box<Launch>>,
     /// For its reductions of long arrays, which therefore follow each other.
     scratch: OnceLock<Arc<Buffer>>,
 }
@@ -25,7 +29,7 @@ pub struct Recording {
 impl Recording {
     /// No steps yet.
     pub fn new(device: &Device) -> Self {
-        Self { device: device.clone(), steps: Vec::new(), scratch: OnceLock::new() }
+        Self { device: device.clone(), steps: Vec::new(), spare: Vec::new(), scratch: OnceLock::new() }
     }
 
     /// Its device.
@@ -46,10 +50,11 @@ impl Recording {
         reaches: Vec<Reach>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.launch_reaching(function, shape, arguments, reaches.into()) }
+        unsafe { self.launch_reaching(function, shape, arguments, &mut reaches.into()) }
     }
 
-    /// Like [`Self::launch`], for a kernel that may also have strided views and replies.
+    /// Like [`Self::launch`], for a kernel that may also have strided views and replies. It takes what it keeps out of
+    /// `reaches`, and leaves them memory for the next launch.
     ///
     /// # Safety
     /// With these arguments and this shape, at any later time, the kernel stays inside them and writes none that is
@@ -59,19 +64,47 @@ impl Recording {
         function: &Function,
         shape: &Shape,
         arguments: Arguments,
-        reaches: Reaches,
+        reaches: &mut Reaches,
     ) -> Result<()> {
         self.check_arrays(&reaches.each)?;
         reaches.replies.iter().try_for_each(|reply| self.check_reply(reply))?;
-        let Some(node) = function.node(&self.device.0.context, shape, arguments)? else {
-            return Ok(());
+        let mut launch = match self.spare.pop() {
+            Some(mut spare) => match function.set_node(&mut spare.node, shape, arguments)? {
+                true => spare,
+                false => return Ok(()),
+            },
+            None => match function.node(&self.device.0.context, shape, arguments)? {
+                Some(node) => Box::new(Launch::new(node, Reaches::default())),
+                None => return Ok(()),
+            },
         };
         let may_wait = reaches.each.iter().any(|reach| matches!(reach, Reach::Live(_)));
-        let grid = if may_wait { function.grid_of(shape)? } else { Occupancy::default() };
-        let (module, lattices) = (Some(function.module.clone()), reaches.lattices());
-        let Reaches { each, replies, .. } = reaches;
-        self.steps.push(Step::Launch(Launch { node, reaches: each, lattices, replies, module, grid }));
+        launch.grid = if may_wait { function.grid_of(shape)? } else { Occupancy::default() };
+        if !launch.module.as_ref().is_some_and(|module| module.is(&function.module)) {
+            launch.module = Some(function.module.clone());
+        }
+        if !reaches.layouts.is_empty() {
+            launch.lattices = reaches.lattices();
+        }
+        launch.replies.append(&mut reaches.replies);
+        std::mem::swap(&mut launch.reaches, &mut reaches.each);
+        self.steps.push(Step::Launch(launch));
         Ok(())
+    }
+
+    /// Removes the steps, and lets go of their arrays and replies.
+    pub(super) fn clear(&mut self) {
+        self.spare.clear();
+        for step in self.steps.drain(..).rev() {
+            if let Step::Launch(mut launch) = step
+                && launch.module.is_some()
+            {
+                launch.reaches.clear();
+                launch.lattices.clear();
+                launch.replies.clear();
+                self.spare.push(launch);
+            }
+        }
     }
 
     /// Adds repeating `element` over some bytes.
@@ -274,7 +307,7 @@ impl Recording {
 }
 
 fn own_step(node: KernelNode, reaches: Reaches) -> Step {
-    Step::Launch(Launch::new(node, reaches))
+    Step::Launch(Box::new(Launch::new(node, reaches)))
 }
 
 fn invalid<T>(problem: &'static str) -> Result<T> {

@@ -42,12 +42,8 @@ pub(super) type Share<'a> = (&'a Held, Option<&'a Arc<Lattice>>);
 pub struct ConditionId(u64);
 
 #[derive(Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "nearly all are launches, and a box would cost each an allocation"
-)]
 pub(super) enum Step {
-    Launch(Launch),
+    Launch(Box<Launch>),
     Conditional { condition: ConditionId, repeats: bool, body: Vec<Step> },
 }
 

@@ -97,7 +97,6 @@ impl Function {
     }
 
     /// Checks a launch on that context, apart from its arrays, and puts it aside. `None` if there is nothing to launch.
-    #[inline(always)]
     pub(crate) fn node(
         &self,
         context: &Arc<Context>,
@@ -108,6 +107,20 @@ impl Function {
         let Some(rules) = &self.rules else { return KernelNode::new(context, kernel, shape, arguments) };
         let node = KernelNode::new(context, kernel, shape, arguments)?;
         node.map(|node| node.under((kernel, rules), shape, self.multiprocessors())).transpose()
+    }
+
+    /// Like [`Self::node`], in the place of another node and on its context. It says whether there is anything to launch.
+    #[inline(always)]
+    pub(crate) fn set_node(
+        &self,
+        node: &mut KernelNode,
+        shape: &Shape,
+        arguments: Arguments,
+    ) -> Result<bool> {
+        if self.rules.is_none() {
+            return node.set(self.kernel(), (shape, &self.fixed), &arguments);
+        }
+        Ok(self.node(&node.context, shape, arguments)?.map(|new| *node = new).is_some())
     }
 
     fn resolve(&self, shape: &Shape) -> Result<Shape> {

@@ -51,6 +51,11 @@ pub struct Function {
 }
 
 impl Module {
+    #[inline]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Loads PTX.
     pub fn from_ptx(device: &Device, ptx: &str) -> Result<Self> {
         device.0.loader.load_ptx(ptx).and_then(|loaded| Self::new(device, loaded))

@@ -62,6 +62,9 @@ pub struct Batch(gpumem_core::Batch);
 pub struct Steps<'a> {
     recording: Recording,
     stream: &'a Stream,
+    /// Those of the launch that is being added, and whether one of its arguments is not for a batch.
+    reaches: Reaches,
+    is_refused: bool,
 }
 
 impl Batch {
@@ -83,7 +86,8 @@ impl Batch {
     /// Any error that `steps` returns, [`Locked`](ErrorKind::Locked) if a host view, a loan or a lease of an argument
     /// is in the way, or [`Busy`](ErrorKind::Busy) if a spawned kernel has one.
     pub fn run<R>(&mut self, stream: &Stream, steps: impl FnOnce(&mut Steps) -> Result<R>) -> Result<R> {
-        let mut added = Steps { recording: self.0.begin(), stream };
+        let mut added =
+            Steps { recording: self.0.begin(), stream, reaches: Reaches::default(), is_refused: false };
         let value = steps(&mut added)?;
         self.0.run(&stream.0, added.recording).doing("running a batch").map(|()| value)
     }
@@ -106,9 +110,10 @@ impl Steps<'_> {
         const { assert!(!S::IS_LIVE, "a kernel with a live parameter is started with `spawn`") };
         const { assert!(!S::NEEDS_GRAPH, "a kernel with a `Condition` runs only in a graph") };
         const { assert!(!S::NEEDS_WORKER, "a kernel with `Calls` is started with `Worker::start`") };
-        let (shape, reaches) = (shape.into(), arguments.reaches());
+        let shape = shape.into();
+        arguments.each_reach(|reach| self.add_reach(reach));
         // SAFETY: the promise that made the handle covers every launch that it admits.
-        arguments.with_typed(|values| unsafe { self.add_launch(&kernel.function, &shape, values, reaches) })
+        arguments.with_typed(|values| unsafe { self.add_launch(&kernel.function, &shape, values) })
     }
 
     /// Adds a launch of a kernel that takes bare pointers.
@@ -126,49 +131,53 @@ impl Steps<'_> {
         shape: impl Into<Shape>,
         arguments: impl RawArgs,
     ) -> Result<()> {
-        let (shape, reaches) = (shape.into(), arguments.raw_reaches());
+        let shape = shape.into();
+        arguments.raw_reaches().into_iter().for_each(|reach| self.add_reach(reach));
         // SAFETY: the caller's promise.
-        arguments.with_raw(|values| unsafe { self.add_launch(&kernel.0, &shape, values, reaches) })
+        arguments.with_raw(|values| unsafe { self.add_launch(&kernel.0, &shape, values) })
     }
 
     /// # Safety
-    /// The kernel stays inside what `reaches` names, and writes nothing that is for reading.
+    /// The kernel stays inside what `self.reaches` names, and writes nothing that is for reading.
     #[inline]
-    unsafe fn add_launch(
-        &mut self,
-        function: &Function,
-        shape: &Shape,
-        arguments: Arguments,
-        reaches: Vec<Reach>,
-    ) -> Result<()> {
-        let (mut layouts, mut replies, mut is_refused) = (Vec::new(), Vec::new(), false);
-        let mut each = Vec::with_capacity(reaches.len());
-        for (index, reach) in reaches.into_iter().enumerate() {
-            each.push(match reach {
-                Reach::Nothing => gpumem_core::Reach::Nothing,
-                Reach::Array(held) => gpumem_core::Reach::Array(held),
-                Reach::Strided(held, layout) => {
-                    layouts.push((index, *layout));
-                    gpumem_core::Reach::Array(held)
-                }
-                Reach::Reply(slot) => {
-                    replies.push(PendingWrite::new(slot));
-                    gpumem_core::Reach::Nothing
-                }
-                Reach::Live(_) | Reach::Condition(_) | Reach::Calls(_) | Reach::OneLaunch => {
-                    is_refused = true;
-                    gpumem_core::Reach::Nothing
-                }
-            });
-        }
-        let reaches = Reaches { each, layouts, replies };
-        let added = if is_refused {
+    unsafe fn add_launch(&mut self, function: &Function, shape: &Shape, arguments: Arguments) -> Result<()> {
+        let added = if self.is_refused {
             Err(ErrorKind::invalid("a batch takes only what `Kernel::launch` takes").into())
         } else {
             // SAFETY: the caller's promise.
-            unsafe { self.recording.launch_reaching(function, shape, arguments, reaches) }
+            unsafe { self.recording.launch_reaching(function, shape, arguments, &mut self.reaches) }
         };
+        // A launch that was refused or is empty has left them here.
+        self.forget_reaches();
         added.doing_with(|| format!("adding `{}` to a batch", function.name()))
+    }
+
+    #[inline(always)]
+    fn add_reach(&mut self, reach: Reach) {
+        let Reaches { each, layouts, replies } = &mut self.reaches;
+        match reach {
+            Reach::Nothing => each.push(gpumem_core::Reach::Nothing),
+            Reach::Array(held) => each.push(gpumem_core::Reach::Array(held)),
+            Reach::Strided(held, layout) => {
+                layouts.push((each.len(), *layout));
+                each.push(gpumem_core::Reach::Array(held));
+            }
+            Reach::Reply(slot) => {
+                replies.push(PendingWrite::new(slot));
+                each.push(gpumem_core::Reach::Nothing);
+            }
+            Reach::Live(_) | Reach::Condition(_) | Reach::Calls(_) | Reach::OneLaunch => {
+                self.is_refused = true
+            }
+        }
+    }
+
+    #[inline]
+    fn forget_reaches(&mut self) {
+        self.reaches.each.clear();
+        self.reaches.layouts.clear();
+        self.reaches.replies.clear();
+        self.is_refused = false;
     }
 
     /// Adds a copy between arrays or views of any kinds. A kernel makes it, so leave large copies across the bus to

@@ -142,7 +142,7 @@ impl Recorder {
                     function,
                     shape,
                     arguments,
-                    Reaches { each, layouts, replies: Vec::new() },
+                    &mut Reaches { each, layouts, replies: Vec::new() },
                 )
             })
             .doing_with(|| format!("recording `{}`", function.name()))?;

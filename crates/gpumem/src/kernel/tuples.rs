@@ -36,7 +36,13 @@ pub(super) mod sealed {
     pub trait Args<S> {
         fn with_typed<Out>(&self, call: impl FnOnce(Arguments) -> Out) -> Out;
         fn live_ends(&self) -> Vec<&KernelEnd>;
-        fn reaches(&self) -> Vec<Reach<'_>>;
+        fn each_reach<'a>(&'a self, call: impl FnMut(Reach<'a>));
+
+        fn reaches(&self) -> Vec<Reach<'_>> {
+            let mut reaches = Vec::new();
+            self.each_reach(|reach| reaches.push(reach));
+            reaches
+        }
     }
 
     pub trait RawArgs {
@@ -81,9 +87,11 @@ macro_rules! tuples {
                 [None, $($arg.live_end()),*].into_iter().flatten().collect()
             }
 
-            fn reaches(&self) -> Vec<Reach<'_>> {
+            #[inline(always)]
+            #[allow(unused_mut, unused_variables, reason = "the tuple may be empty")]
+            fn each_reach<'a>(&'a self, mut call: impl FnMut(Reach<'a>)) {
                 let ($($arg,)*) = self;
-                vec![$($arg.reach()),*]
+                $(call($arg.reach());)*
             }
         }
 

@@ -61,6 +61,26 @@ fn any_sequence_of_kernels_works_after_any_other() -> Result<()> {
     batch.run(a, |_| Ok(()))
 }
 
+/// A step is made in the place of one from the run before.
+#[test]
+fn a_step_keeps_nothing_of_the_one_that_was_in_its_place() -> Result<()> {
+    let rig @ Rig { a, b, add, gpu, .. } = &Rig::new()?;
+    // SAFETY: it has this signature, and checks every index.
+    let add_tiles: crate::nd::Add2 = unsafe { rig.module.kernel("add_tiles") }?;
+    let (mut batch, x, mut y) = (Batch::new(gpu), DeviceArray::ones(a, 4)?, DeviceArray::zeros(a, 4)?);
+    for k in 0..3 {
+        batch.run(a, |steps| {
+            let (from, mut to) = (x.as_nd([2, 2])?, y.as_nd_mut([2, 2])?);
+            steps.launch(&add_tiles, [1, 2], (&from.slice((.., ..1)), &mut to.slice_mut((.., ..1)), k))
+        })?;
+        rig.stall(a)?;
+        batch.run(a, |steps| steps.launch(add, 4, (&x, &mut y, 20 + k)))?;
+        // This element is outside the tile.
+        assert_eq!(DeviceArray::from_array(b, &y.slice(1..2))?.to_vec()?, [21 + k]);
+    }
+    Ok(())
+}
+
 /// A long run is several graphs, which another thread's launches must not come between.
 #[test]
 fn a_long_run_is_in_order_and_is_one_operation() -> Result<()> {
