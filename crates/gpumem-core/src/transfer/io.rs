@@ -44,13 +44,12 @@ impl Buffer {
         check_offset(offset, range.len())?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
         let _copying = (holder == Holder::Copy).then(Copying::new);
-        let lead = if progress.is_some() { MOST_UNREPORTED } else { plan.len };
         let fill = |start: usize, piece: &mut [u8]| {
             repeat(start, piece.len(), end_of_input, |done| {
                 read_at(file, &mut piece[done..], offset + (start + done) as u64)
             })
         };
-        reporting(plan.len, progress, |report| match self.target(range, Mode::Write, holder)? {
+        reporting(plan.len, progress, |lead, report| match self.target(range, Mode::Write, holder)? {
             Target::Staged(locked) => locked.upload(plan, fill, report),
             Target::InPlace(mut bytes) => {
                 let to = Destination::new(bytes.get_mut());
@@ -71,13 +70,12 @@ impl Buffer {
         check_not_appending(file)?;
         let (plan, holder) = (Plan::for_file(range.len()), holder_for(progress.is_some()));
         let _copying = (holder == Holder::Copy).then(Copying::new);
-        let lead = if progress.is_some() { MOST_UNREPORTED } else { plan.len };
         let empty = |start: usize, piece: &[u8]| {
             repeat(start, piece.len(), end_of_output, |done| {
                 write_at(file, &piece[done..], offset + (start + done) as u64)
             })
         };
-        reporting(plan.len, progress, |report| match self.target(range, Mode::Read, holder)? {
+        reporting(plan.len, progress, |lead, report| match self.target(range, Mode::Read, holder)? {
             Target::Staged(locked) => locked.download(plan, empty, report),
             Target::InPlace(bytes) => {
                 job::run_reporting(plan, &|piece| empty(piece.start, &bytes.get()[piece]), lead, report)
@@ -132,14 +130,15 @@ fn holder_for(runs_users_code: bool) -> Holder {
 }
 
 /// Passes a transfer's reports on in steps, and makes the last one when the transfer has unlocked its range.
+/// `transfer` is told how far it may get ahead of its reports.
 fn reporting(
     len: usize,
     progress: Option<&mut Report>,
-    transfer: impl FnOnce(&mut Report) -> Result<()>,
+    transfer: impl FnOnce(usize, &mut Report) -> Result<()>,
 ) -> Result<()> {
-    let Some(progress) = progress else { return transfer(&mut |_| Ok(())) };
+    let Some(progress) = progress else { return transfer(len, &mut |_| Ok(())) };
     let mut reported = 0;
-    transfer(&mut |done| {
+    transfer(MOST_UNREPORTED, &mut |done| {
         if done < reported + PROGRESS_STEP {
             return Ok(());
         }

@@ -88,12 +88,12 @@ impl Shared {
                     self.notify();
                 }
             }
-            if !all_waited {
-                MutexGuard::bump(&mut machine);
-            } else if machine.last_progress.elapsed() > ALERT {
+            if all_waited && machine.last_progress.elapsed() > ALERT {
                 self.nap(&mut machine);
-            } else {
-                MutexGuard::bump(&mut machine);
+                continue;
+            }
+            MutexGuard::bump(&mut machine);
+            if all_waited {
                 // The host may be waiting for this very core.
                 MutexGuard::unlocked(&mut machine, std::thread::yield_now);
             }

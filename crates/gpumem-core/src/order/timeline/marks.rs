@@ -52,6 +52,7 @@ impl Timeline {
                 return Ok(Progress::Enqueuing);
             }
             // Otherwise the order in which threads happen to ask could make a new event at any time in a long run.
+            // A launch that marks its stream asks less often, in `unused_event`, since a query would add to each launch.
             if queue.spare_events.is_empty() && (2..RECYCLE_BATCH).contains(&queue.marks.len()) {
                 let oldest = &queue.marks[0];
                 if !self.has_passed(oldest.number) {
