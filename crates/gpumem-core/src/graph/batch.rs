@@ -19,9 +19,8 @@ use std::sync::Arc;
 use gpumem_sys::{CUgraphNode, EntryPoint};
 
 use super::build::Contents;
-use super::instance::Instance;
+use super::family::Family;
 use super::recording::Recording;
-use super::replay::Graph;
 use super::step::{Launch, Reach, Share, Step};
 use crate::code::KernelNode;
 use crate::context::Current;
@@ -47,7 +46,8 @@ pub struct Batch {
 
 #[derive(Debug)]
 struct Kept {
-    graph: Graph,
+    /// An instance for each of the [`pieces`].
+    family: Family,
     /// Each with the values that it has in the instantiated graph.
     nodes: Vec<(CUgraphNode, KernelNode)>,
     /// False once an update has failed, after which that node may have any values.
@@ -101,16 +101,9 @@ impl Batch {
         if launches.len() < 2 || !can_update {
             return Ok(None);
         }
-        match Graph::chain(&self.device, launches, pieces(launches.len())) {
+        match Kept::new(&self.device, launches) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy { .. }) => Ok(None),
-            built => built.map(|(graph, nodes)| {
-                self.kept.truncate(MOST_KEPT - 1);
-                Some(Kept {
-                    graph,
-                    nodes: nodes.into_iter().zip(launches.iter().map(|launch| launch.node.clone())).collect(),
-                    is_known: true,
-                })
-            }),
+            built => built.inspect(|_| self.kept.truncate(MOST_KEPT - 1)).map(Some),
         }
     }
 
@@ -132,26 +125,51 @@ impl Batch {
 }
 
 impl Kept {
+    fn new(device: &Device, launches: &mut [&mut Launch]) -> Result<Self> {
+        let mut handles = Vec::new();
+        let (family, ()) = Family::build(device, |family| {
+            pieces(launches.len()).try_for_each(|piece| {
+                // SAFETY: `add_instance` lends a graph that nobody else has seen.
+                let added = family.add_instance(|builder, instance| unsafe {
+                    builder.chain(instance.source, &mut launches[piece])
+                });
+                added.map(|nodes| handles.extend(nodes))
+            })
+        })?;
+        let nodes = handles.into_iter().zip(launches.iter().map(|launch| launch.node.clone())).collect();
+        Ok(Self { family, nodes, is_known: true })
+    }
+
     fn suits(&self, launches: &[&mut Launch]) -> bool {
         self.nodes.len() == launches.len()
             && self.nodes.iter().zip(launches).all(|((_, node), launch)| node.can_become(&launch.node))
     }
 
+    /// Enqueues the launches as one operation. Each piece is launched as soon as it has been updated.
     fn run(&mut self, stream: &Stream, launches: &[&mut Launch]) -> Result<()> {
-        let mut pieces = pieces(launches.len());
-        let update = |current: &Current, instance: &Instance| {
-            let piece = pieces.next().expect("the graph was built in these");
-            let pairs = self.nodes[piece.clone()].iter_mut().zip(&launches[piece]);
-            let changed =
-                pairs.filter(|((_, old), new)| !old.has_values_of(&new.node)).map(|((handle, node), new)| {
-                    node.take_values_of(&new.node);
-                    (*handle, node)
-                });
-            // SAFETY: each handle is of this piece's own node for that kernel.
-            unsafe { instance.set_nodes(current, changed) }.inspect_err(|_| self.is_known = false)
+        let (Self { family, nodes, is_known }, timeline) = (self, &stream.open.timeline);
+        let launch_all = |current: &Current, stream| {
+            for (instance, piece) in family.instances.iter().zip(pieces(launches.len())) {
+                if piece.start > 0 {
+                    timeline.count_another_call(current);
+                }
+                let pairs = nodes[piece.clone()].iter_mut().zip(&launches[piece]);
+                let changed = pairs.filter(|((_, old), new)| !old.has_values_of(&new.node)).map(
+                    |((handle, node), new)| {
+                        node.take_values_of(&new.node);
+                        (*handle, node)
+                    },
+                );
+                // SAFETY: each handle is of this piece's own node for that kernel.
+                unsafe { instance.set_nodes(current, changed) }.inspect_err(|_| *is_known = false)?;
+                // SAFETY: the nodes have these launches' values, whose accesses are submitted. None has a live object.
+                unsafe { instance.launch(current, stream, None) }?;
+            }
+            Ok(())
         };
-        // SAFETY: each node gets its launch's values, and none has a live object.
-        unsafe { self.graph.replay_chain(stream, &accesses_of(launches), update) }
+        family.with_accesses(accesses_of(launches).into_iter(), |accesses| {
+            family.submit(timeline, accesses, launch_all)
+        })
     }
 }
 

@@ -7,6 +7,7 @@
 mod batch;
 mod build;
 mod edges;
+mod family;
 mod instance;
 mod recording;
 mod replay;
