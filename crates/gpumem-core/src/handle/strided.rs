@@ -23,7 +23,12 @@ type KernelWalk = [[i64; 4]; 3];
 
 impl Parts {
     pub(crate) fn copy_strided_by_kernel(&self, sink: Sink, from: Strided, to: Strided) -> Result<()> {
-        let Some(Walk { run, axes, starts }) = self.walk_for_copy(from, to)? else { return Ok(()) };
+        self.walk_for_copy(from, to)?.map_or(Ok(()), |walk| self.copy_along(sink, walk, from, to))
+    }
+
+    /// The walk is what [`Self::walk_for_copy`] gave for these views.
+    pub(crate) fn copy_along(&self, sink: Sink, walk: Walk, from: Strided, to: Strided) -> Result<()> {
+        let Walk { run, axes, starts } = walk;
         let addresses = [to.region.address() + starts[0] as u64, from.region.address() + starts[1] as u64];
         let word = widest_word(&addresses, run, &axes);
         let mut axes = nontrivial([Steps { count: run / word, strides: [word as isize; 2] }], &axes);

@@ -160,10 +160,11 @@ impl Uses {
             self.parts.remove(&start);
         }
         if !self.tiles.is_empty() {
-            self.tiles.search(claim, |cell, _| {
+            self.tiles.search(claim, |cell, is_covered| {
                 cell.find_conflicts(claim.mode, own, found);
                 self.effort += usize::from(is_crowded || cell.is_crowded());
-                !cell.0.is_empty()
+                // A view that is used again is about to need its cell, so that is left for a sweep.
+                !cell.0.is_empty() || is_covered && claim.lattice.is_some()
             });
         }
         if self.count_parts() == 0 {

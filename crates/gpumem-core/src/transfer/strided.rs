@@ -35,7 +35,7 @@ impl Stream {
             Some(walk) if walk.axes.is_empty() => self.copy(from.region, to.region),
             Some(walk) => match rows_of(device, &walk, from, to) {
                 Some(rows) => enqueue_rows(timeline, &rows, (from, to), None).map(drop),
-                None => device.copy_strided_by_kernel(&mut launch_on(timeline), from, to),
+                None => device.copy_along(&mut launch_on(timeline), walk, from, to),
             },
         }
     }
@@ -74,7 +74,7 @@ pub(super) fn copy_aside(
             arguments.accesses.iter().map(|access| access.clone().under(Some(lock))).collect();
         launch(kernel, shape, Arguments { accesses: &mut held, ..arguments })
     };
-    device.copy_strided_by_kernel(&mut under_lock, from, to)?;
+    device.copy_along(&mut under_lock, walk, from, to)?;
     Point::tail_of(timeline).map(Some)
 }
 
