@@ -62,7 +62,10 @@ impl Graph {
     pub fn record(device: &Device, steps: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<Self> {
         let mut recorder = Recorder::new(&device.0);
         steps(&mut recorder)?;
-        let Recorder { recording, live_arrays, waiter } = recorder;
+        Self::build(recorder)
+    }
+
+    fn build(Recorder { recording, live_arrays, waiter }: Recorder) -> Result<Self> {
         let live_arrays = live_arrays.into_values().collect();
         Ok(Self { graph: gpumem_core::Graph::new(recording).doing("building a graph")?, live_arrays, waiter })
     }

@@ -17,6 +17,8 @@ pub struct Running {
     controls: Vec<Arc<ControlBlock>>,
 }
 
+type Spawn<'a> = Box<dyn FnOnce(&[&Buffer]) -> Result<Launch> + 'a>;
+
 impl Running {
     /// Reserves the control blocks of `ends`, calls `spawn`, and attaches its launch to each control block.
     ///
@@ -26,6 +28,11 @@ impl Running {
         ends: &[&KernelEnd],
         spawn: impl FnOnce(&[&Buffer]) -> Result<Launch>,
     ) -> Result<Self> {
+        Self::start_boxed(ends, Box::new(spawn))
+    }
+
+    /// Compiled once, and not for each `spawn` in a user's source.
+    fn start_boxed(ends: &[&KernelEnd], spawn: Spawn) -> Result<Self> {
         let controls: Vec<_> = ends.iter().flat_map(|end| end.controls.clone()).collect();
         let reserved = controls.iter().map(|control| control.prepare()).collect::<Result<Vec<_>>>()?;
         let others = ends.iter().flat_map(|end| &end.buffers).map(|buffer| &**buffer);

@@ -156,7 +156,8 @@ pub fn pipeline_with_halo<'a, T: Element, U: Element>(
     });
 
     thread::scope(|scope| {
-        let (mut uploader, mut downloader) = (Stage::start(scope, uploads), Stage::start(scope, downloads));
+        let (mut uploader, mut downloader) =
+            (Stage::start(scope, Box::new(uploads)), Stage::start(scope, Box::new(downloads)));
         let run = || {
             // This owns its stations, so that an error or a panic drops them before the threads are joined.
             let (uploaded, to_compute) = (uploaded, to_compute);

@@ -9,14 +9,17 @@ use gpumem_core::Result;
 use crate::array::{DeviceArray, Element};
 use crate::device::Stream;
 
-/// The uploads or the downloads. Each item of `Copies` makes one chunk's copy.
-pub(super) enum Stage<'scope, Copies> {
+/// Each item makes one chunk's copy. The box spares a user's build a channel and a thread for each pipeline in its source.
+type Copies<'scope> = Box<dyn Iterator<Item = Result<()>> + Send + 'scope>;
+
+/// The uploads or the downloads.
+pub(super) enum Stage<'scope> {
     OwnThread(ScopedJoinHandle<'scope, Result<()>>),
-    CallingThread(Copies),
+    CallingThread(Copies<'scope>),
 }
 
-impl<'scope, Copies: Iterator<Item = Result<()>> + Send + 'scope> Stage<'scope, Copies> {
-    pub(super) fn start(scope: &'scope Scope<'scope, '_>, copies: Copies) -> Self {
+impl<'scope> Stage<'scope> {
+    pub(super) fn start(scope: &'scope Scope<'scope, '_>, copies: Copies<'scope>) -> Self {
         // A spawn that fails drops its closure, so the thread gets the copies only once it exists.
         let (sender, receiver) = mpsc::channel::<Copies>();
         let run = move || receiver.recv().map_or(Ok(()), Iterator::collect);
