@@ -16,6 +16,8 @@ use crate::profile::Profile;
 const NAP: Duration = Duration::from_micros(100);
 /// How long after the last progress the engine still expects the host to answer at once.
 const ALERT: Duration = Duration::from_micros(500);
+/// In a round of many streams, the host's calls get the machine after this many steps.
+const MOST_STEPS_AT_ONCE: usize = 4;
 
 pub(crate) struct Shared {
     pub(crate) machine: Mutex<Machine>,
@@ -61,7 +63,11 @@ impl Shared {
             }
             machine.rng.shuffle(&mut round);
             let mut all_waited = true;
-            for stream in round {
+            for (place, stream) in (1_usize..).zip(round) {
+                // Nothing that the host does keeps a runnable stream from running.
+                if place.is_multiple_of(MOST_STEPS_AT_ONCE) {
+                    MutexGuard::bump(&mut machine);
+                }
                 // A fault earlier in the round empties queues.
                 let Some(device) = machine
                     .streams
