@@ -163,8 +163,8 @@ impl Uses {
             self.tiles.search(claim, |cell, is_covered| {
                 cell.find_conflicts(claim.mode, own, found);
                 self.effort += usize::from(is_crowded || cell.is_crowded());
-                // A view that is used again is about to need its cell, so that is left for a sweep.
-                !cell.0.is_empty() || is_covered && claim.lattice.is_some()
+                // An operation on the same view is about to need the cell. Other empty ones go in `submit`'s sweeps.
+                !cell.0.is_empty() || is_covered && claim.lattice.is_some() && own.is_some()
             });
         }
         if self.count_parts() == 0 {
@@ -371,5 +371,23 @@ impl Cell {
             Ok(at) => self.0[at].used = number,
             Err(at) => self.0.insert(at, Use { timeline: timeline.clone(), wrote, used: number }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::lattice::Lattice;
+    use super::*;
+
+    #[test]
+    fn a_strided_host_view_forgets_the_finished_tiles_within_it() {
+        let columns = |start: usize, width| {
+            let lattice = Lattice::new(width, [(8, 256)].into_iter()).map(Arc::new);
+            Claim { range: start..start + 7 * 256 + width, mode: Mode::Read, lattice }
+        };
+        let mut uses = Uses::default();
+        (0..100).for_each(|start| _ = uses.tiles.entry(&columns(start, 1)));
+        uses.find_conflicts(&columns(0, 100), None, &mut Points::default());
+        assert!(uses.is_empty());
     }
 }

@@ -247,7 +247,10 @@ impl Schedule {
                     };
                     return Ok(());
                 }
-                Err(error) if error.is_unfinished_work() => obstacle = has_request.then_some(error),
+                // A turn that was queued earlier may have answered meanwhile.
+                Err(error) if error.is_unfinished_work() => {
+                    obstacle = (has_request && !self.mailbox.is_answered(sent)).then_some(error)
+                }
                 Err(error) => return Err(error),
             }
         } else if has_request && memory.turn > begun && now - memory.seen_at > SUSPECT_AFTER {

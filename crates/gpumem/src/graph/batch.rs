@@ -84,7 +84,8 @@ impl Batch {
     ///
     /// # Errors
     /// Any error that `steps` returns, [`Locked`](ErrorKind::Locked) if a host view, a loan or a lease of an argument
-    /// is in the way, or [`Busy`](ErrorKind::Busy) if a spawned kernel has one.
+    /// is in the way, or [`Busy`](ErrorKind::Busy) if a spawned kernel has one. After a [`Driver`](ErrorKind::Driver)
+    /// error, or a `Busy` from a stream that has filled up, the first steps may have been queued, and a second run would repeat them.
     pub fn run<R>(&mut self, stream: &Stream, steps: impl FnOnce(&mut Steps) -> Result<R>) -> Result<R> {
         let mut added =
             Steps { recording: self.0.begin(), stream, reaches: Reaches::default(), is_refused: false };

@@ -137,6 +137,24 @@ fn launches_cost_no_more_beside_a_small_service_or_after_a_large_one() -> Result
 }
 
 #[test]
+fn long_batches_cost_no_more_after_a_large_service() -> Result<()> {
+    let rig @ Rig { a, b, gpu, .. } = &Rig::simulated(competing())?;
+    let triple = triple(rig)?;
+    // A run is two graphs, so one of these streams begins each run at an odd count of driver calls.
+    for (stream, earlier) in [(a, 0), (b, 1)] {
+        let (mut batch, mut x) = (Batch::new(gpu), DeviceArray::<u32>::zeros(stream, 1)?);
+        (0..earlier).try_for_each(|_| x.fill(stream, 0))?;
+        let mut run = |_| batch.run(stream, |steps| (0..30).try_for_each(|k| steps.fill(&mut x, k)));
+        run(0)?;
+        start(&triple, full())?.shutdown()?;
+        (0..20).try_for_each(&mut run)?;
+        let (outcome, calls) = rig.simulator().calls_during(|| (0..4).try_for_each(&mut run));
+        assert!(outcome.is_ok() && !calls.contains(&"cuEventRecord"), "{calls:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_service_must_fit_its_green_context() -> Result<()> {
     let rig = &Rig::simulated(competing().green_contexts(2))?;
     let triple = triple(rig)?;

@@ -44,6 +44,8 @@ pub(super) struct Room {
     notes: VecDeque<Note>,
     /// The operations of the latest calls whose counts are multiples of [`STRIDE`].
     samples: [u64; SAMPLES],
+    /// Whether such a call has been made since [`Timeline::admit`], which sees only the first call of an operation.
+    has_new_sample: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +60,7 @@ impl Room {
     pub(super) fn count_call(&mut self, calls: u32, number: u64) {
         if calls.is_multiple_of(STRIDE) {
             *self.sample(calls) = number;
+            self.has_new_sample = true;
         }
     }
 
@@ -156,11 +159,14 @@ impl Timeline {
     /// Steps 5 and 2, for an operation that has its number and is about to make its driver call.
     #[cold]
     pub(in crate::order) fn admit(&self, need: &dyn Fn() -> Result<Need>, current: &Current) -> Result<()> {
-        let (calls, long_ago) = {
+        let (is_time_to_ask, long_ago) = {
             let queue = &mut *self.queue.lock();
-            (queue.calls, *queue.room.sample(queue.calls.wrapping_sub(NEARLY_FULL)))
+            (
+                std::mem::take(&mut queue.room.has_new_sample),
+                *queue.room.sample(queue.calls.wrapping_sub(NEARLY_FULL)),
+            )
         };
-        if calls.is_multiple_of(STRIDE) {
+        if is_time_to_ask {
             // Nobody else may ever ask whether the resident kernels have left.
             drop(self.siblings.resident.crowd_if_tight());
         }
