@@ -14,14 +14,17 @@ pub fn run(shell: &Shell) -> Result<()> {
     // Many tests spend their time waiting, so two lanes run side by side. The second is shown when it has ended.
     // The kernels' results do not depend on the kind of device.
     let again = cmd!(shell, "cargo test --test device -- --quiet --skip conformance::");
-    let mut lane = vec![Command::from(again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", ""))];
+    let mut lane = vec![
+        Command::from(cmd!(shell, "cargo test --doc").env_remove("GPUMEM_DRIVER")),
+        again.env("GPUMEM_DRIVER", "sim").env("GPUMEM_TEST_LEAST_DEVICE", "").into(),
+    ];
     if cfg!(all(target_os = "linux", target_env = "gnu")) {
         let this = std::env::current_exe()?;
         lane.push(cmd!(shell, "{this} faults --quick quickstart").into());
     }
     let lane = thread::spawn(|| Vec::from_iter(lane.into_iter().map(|mut step| (step.output(), step))));
-    let first =
-        examples(shell).and_then(|()| Ok(cmd!(shell, "cargo test").env_remove("GPUMEM_DRIVER").run()?));
+    let first = examples(shell)
+        .and_then(|()| Ok(cmd!(shell, "cargo test --tests").env_remove("GPUMEM_DRIVER").run()?));
     for (output, step) in lane.join().expect("it does not panic") {
         let Output { status, stdout, stderr } = output?;
         io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
