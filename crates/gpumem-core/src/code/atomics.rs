@@ -5,20 +5,20 @@
 //! kernel with no fence, because only an `atom` followed by a fence can acquire.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::ptx::Tokens;
+use super::tokens::Tokens;
 
 /// The modifiers that `red` has too, and that order nothing.
 const MODIFIERS: &str =
     "relaxed cta gpu sys global add min max and or xor inc dec b32 b64 u32 u64 s32 s64 f32 f64";
 
 pub(super) fn without_unused_results(ptx: &str) -> Cow<'_, str> {
-    let mut tokens = Tokens(if ptx.contains("atom.") { ptx } else { "" });
+    let mut tokens = Tokens::of(if ptx.contains("atom.") { ptx } else { "" });
     let offset = |token: &str| token.as_ptr().addr() - ptx.as_ptr().addr();
     let (mut changed, mut copied) = (String::new(), 0);
     while tokens.any(|token| token == ".entry") {
-        for [opcode, comma] in unused_results(&body(&mut tokens)) {
+        for [opcode, comma] in unused_results(&mut tokens) {
             // The compiler's messages keep their line numbers.
             let lines = "\n".repeat(ptx[offset(opcode)..offset(comma)].matches('\n').count());
             changed.extend([&ptx[copied..offset(opcode)], "red", &opcode["atom".len()..], " ", &lines]);
@@ -28,40 +28,53 @@ pub(super) fn without_unused_results(ptx: &str) -> Cow<'_, str> {
     if copied == 0 { ptx.into() } else { (changed + &ptx[copied..]).into() }
 }
 
-/// The tokens between a kernel's braces. A declaration has none.
-fn body<'a>(tokens: &mut Tokens<'a>) -> Vec<&'a str> {
+/// The opcode of each `atom` that may be a `red`, and the comma after its result. It reads the body that comes next,
+/// between a kernel's braces. A declaration has none.
+fn unused_results<'a>(tokens: &mut Tokens<'a>) -> Vec<[&'a str; 2]> {
     let mut depth = i32::from(tokens.find(|token| ["{", ";"].contains(token)) == Some("{"));
-    let next = || {
-        let token = (depth > 0).then(|| tokens.next())??;
-        depth += i32::from(token == "{") - i32::from(token == "}");
-        Some(token)
-    };
-    std::iter::from_fn(next).collect()
-}
-
-/// The opcode of each `atom` that may be a `red`, and the comma after its result.
-fn unused_results<'a>(body: &[&'a str]) -> Vec<[&'a str; 2]> {
-    if !body.iter().any(|token| token.starts_with("atom.")) {
+    let (body, mut length, mut atoms, mut may_order) = (tokens.clone(), 0, Vec::new(), false);
+    while depth > 0
+        && let Some(token) = tokens.next()
+    {
+        length += 1;
+        match token.as_bytes() {
+            b"{" => depth += 1,
+            b"}" => depth -= 1,
+            [b'a', b't', ..] if is_plain_atom(token) => {
+                let mut operands = tokens.clone();
+                if let (Some(result), Some(comma @ ",")) = (operands.next(), operands.next()) {
+                    atoms.push((result, [token, comma]));
+                }
+            }
+            [b'c' | b'f' | b'm', b'a' | b'e', ..] => {
+                may_order |= ["call", "fence", "membar"].contains(&without_modifiers(token));
+            }
+            _ => {}
+        }
+    }
+    if atoms.is_empty() || may_order {
         return Vec::new();
     }
-    let mut mentions = HashMap::<_, usize>::new();
-    for &token in body {
-        // A register may be followed by a selector, as in `%r1.b0`.
-        let name = token.split('.').next().unwrap_or(token);
-        if ["call", "fence", "membar"].contains(&name) || token.contains(".acq") {
+    let mut mentions = BTreeMap::from_iter(atoms.iter().map(|&(result, _)| (result, 0)));
+    for token in body.take(length) {
+        if token.contains(".acq") {
             return Vec::new();
         }
-        *mentions.entry(name).or_default() += 1;
-    }
-    let is_plain =
-        |modifiers: &str| modifiers.split('.').all(|word| MODIFIERS.split(' ').any(|known| known == word));
-    let unused = body.windows(3).filter_map(|tokens| match *tokens {
-        [opcode, result, comma @ ","] if mentions.get(result) == Some(&1) => {
-            is_plain(opcode.strip_prefix("atom.")?).then_some([opcode, comma])
+        // A register may be followed by a selector, as in `%r1.b0`.
+        if let Some(count) = mentions.get_mut(without_modifiers(token)) {
+            *count += 1;
         }
-        _ => None,
-    });
-    unused.collect()
+    }
+    atoms.into_iter().filter(|(result, _)| mentions[result] == 1).map(|(_, found)| found).collect()
+}
+
+fn without_modifiers(token: &str) -> &str {
+    token.split_once('.').map_or(token, |(name, _)| name)
+}
+
+fn is_plain_atom(opcode: &str) -> bool {
+    let is_known = |word| MODIFIERS.split(' ').any(|known| known == word);
+    opcode.strip_prefix("atom.").is_some_and(|modifiers| modifiers.split('.').all(is_known))
 }
 
 #[cfg(test)]

@@ -27,6 +27,7 @@ mod shape;
 mod source;
 mod standard;
 mod text;
+mod tokens;
 mod types;
 
 pub use arguments::Arguments;

@@ -2,9 +2,10 @@
 //!
 //! Drivers before CUDA 12.4 cannot be asked for these. The driver checks everything else.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::iter::Peekable;
 
+use super::tokens::Tokens;
 use crate::error::Version;
 
 /// A kernel's name, and the size of each parameter.
@@ -14,6 +15,8 @@ pub(super) type Signature = (String, Vec<usize>);
 pub(super) const BOUNDS_LINK: &str = "gpumem_bounds_link";
 /// The global in `gpumem/version.cuh` whose size is the header's version. A module without it has version 1.
 pub(super) const HEADER_VERSION: &str = "gpumem_header_version";
+/// A part of each symbol in which `gpumem/signature.cuh` records a kernel's parameter types.
+const RECORD: &str = "6gpumem6detail9signatureI";
 
 /// What loading needs to know of a module.
 #[derive(Debug)]
@@ -51,92 +54,103 @@ impl Interface {
         records: Vec::new(),
     };
 
+    /// Every device reads gpumem's own PTX, so this makes one pass, by patterns that are quick in a debug build too.
     pub(super) fn of(ptx: &str) -> Self {
+        let mut found = Self {
+            kernels: Some(Vec::new()),
+            uses: Uses { state: false, heap: false, printing: false },
+            may_have_version: false,
+            may_have_bounds_link: false,
+            ..Self::UNKNOWN
+        };
+        let (mut tokens, mut kernel, mut globals) = (Tokens::of(ptx), "", Globals::default());
+        while let Some(token) = tokens.next() {
+            match token.as_bytes() {
+                b".entry" => {
+                    kernel = tokens.clone().next().unwrap_or_default();
+                    found.kernels = found.kernels.and_then(|kernels| with_kernel(kernels, tokens.clone()));
+                }
+                b".reqntid" => {
+                    found.required_blocks.extend(block(tokens.clone()).map(|block| (kernel.into(), block)));
+                }
+                [b'.', b'g', ..] if token.starts_with(".global") => globals.declare(tokens.clone()),
+                b"malloc" | b"free" => found.uses.heap = true,
+                b"vprintf" | b"__assertfail" => found.uses.printing = true,
+                [b'g', b'p', ..] => {
+                    found.may_have_version |= token == HEADER_VERSION;
+                    found.may_have_bounds_link |= token == BOUNDS_LINK;
+                }
+                [b'_', b'Z', ..] if token.contains(RECORD) => found.records.push(token.into()),
+                _ => {}
+            }
+            globals.notice(token);
+        }
+        found.uses.state = globals.is_any_used;
+        found
+    }
+}
+
+/// Finds out whether the code names a `.global` variable that it could write. In doubt, it does.
+#[derive(Default)]
+struct Globals<'a> {
+    /// Each name, and the address of that token in its declaration.
+    declared: BTreeMap<&'a str, usize>,
+    /// A bit for the length of each name, modulo 64, which spares nearly every token a search.
+    lengths: u64,
+    is_any_used: bool,
+}
+
+impl<'a> Globals<'a> {
+    /// The tokens follow a `.global`.
+    fn declare(&mut self, mut tokens: Tokens<'a>) {
+        let is_name =
+            |token: &&str| token.starts_with(|c: char| c.is_ascii_alphabetic() || "_$%".contains(c));
         // The compiler's own strings and tables are never written.
         let is_state =
-            |name: &str| name != BOUNDS_LINK && !name.starts_with("$str") && !name.starts_with("__cudart_");
-        let uses = Uses {
-            state: uses_global(ptx, is_state),
-            heap: names_any(ptx, &["malloc", "free"]),
-            printing: names_any(ptx, &["vprintf", "__assertfail"]),
-        };
-        let [may_have_version, may_have_bounds_link] =
-            [HEADER_VERSION, BOUNDS_LINK].map(|name| ptx.contains(name));
-        let (required_blocks, records) = (required_blocks(ptx), records(ptx));
-        Self { kernels: kernels(ptx), uses, may_have_version, may_have_bounds_link, required_blocks, records }
+            |name: &&str| *name != BOUNDS_LINK && !name.starts_with("$str") && !name.starts_with("__cudart_");
+        if let Some(name) = tokens.find(is_name).filter(is_state) {
+            self.declared.insert(name, name.as_ptr().addr());
+            self.lengths |= 1 << (name.len() % 64);
+        }
+        // A list of names is too rare to be worth reading.
+        self.is_any_used |= tokens.find(|token| [",", "=", ";"].contains(token)) == Some(",");
     }
-}
 
-fn records(ptx: &str) -> Vec<String> {
-    const MARK: &str = "6gpumem6detail9signatureI";
-    let tokens = Tokens(if ptx.contains(MARK) { ptx } else { "" });
-    tokens.filter(|token| token.starts_with("_Z") && token.contains(MARK)).map(String::from).collect()
-}
-
-fn required_blocks(ptx: &str) -> Vec<(String, [usize; 3])> {
-    let mut tokens = Tokens(if ptx.contains(".reqntid") { ptx } else { "" }).peekable();
-    let (mut kernel, mut blocks) = ("", Vec::new());
-    while let Some(token) = tokens.next() {
-        if token == ".entry" {
-            kernel = tokens.next().unwrap_or_default();
-        } else if token == ".reqntid" {
-            // A leading zero means another base.
-            let mut size = |axis| match axis == 0 || tokens.next_if_eq(&",").is_some() {
-                true => tokens.next().filter(|size| !size.starts_with('0'))?.parse().ok(),
-                false => Some(1),
-            };
-            if let [Some(x), Some(y), Some(z)] = [size(0), size(1), size(2)] {
-                blocks.push((kernel.to_owned(), [x, y, z]));
-            }
+    fn notice(&mut self, token: &str) {
+        if !self.is_any_used && self.lengths & (1 << (token.len() % 64)) != 0 {
+            self.is_any_used = self.declared.get(token).is_some_and(|&at| at != token.as_ptr().addr());
         }
     }
-    blocks
+}
+
+/// The tokens follow a `.reqntid`.
+fn block(tokens: Tokens) -> Option<[usize; 3]> {
+    let mut tokens = tokens.peekable();
+    // A leading zero means another base.
+    let mut size = |axis| match axis == 0 || tokens.next_if_eq(&",").is_some() {
+        true => tokens.next().filter(|size| !size.starts_with('0'))?.parse().ok(),
+        false => Some(1),
+    };
+    Some([size(0)?, size(1)?, size(2)?])
 }
 
 /// The version that the text begins with, or `None` if it is not PTX.
 pub(super) fn version(ptx: &str) -> Option<Version> {
-    let mut tokens = Tokens(ptx);
+    let mut tokens = Tokens::of(ptx);
     (tokens.next()? == ".version").then_some(())?;
     let (major, minor) = tokens.next()?.split_once('.')?;
     Some(Version { major: major.parse().ok()?, minor: minor.parse().ok()? })
 }
 
-/// The kernels that the text defines, or `None` if a parameter list cannot be read.
-fn kernels(ptx: &str) -> Option<Vec<Signature>> {
-    let mut tokens = Tokens(ptx).peekable();
-    let mut kernels = Vec::new();
-    while tokens.any(|token| token == ".entry") {
-        let name = tokens.next()?;
-        let sizes = if tokens.next_if_eq(&"(").is_some() { parameters(&mut tokens)? } else { Vec::new() };
-        if tokens.peek() != Some(&";") {
-            kernels.push((name.to_owned(), sizes));
-        }
+/// Adds the kernel that follows an `.entry`, unless it is only declared. `None` if its parameter list cannot be read.
+fn with_kernel(mut kernels: Vec<Signature>, tokens: Tokens) -> Option<Vec<Signature>> {
+    let mut tokens = tokens.peekable();
+    let name = tokens.next()?;
+    let sizes = if tokens.next_if_eq(&"(").is_some() { parameters(&mut tokens)? } else { Vec::new() };
+    if tokens.peek() != Some(&";") {
+        kernels.push((name.to_owned(), sizes));
     }
     Some(kernels)
-}
-
-/// Whether the code names a `.global` variable for which `counts` holds. In doubt, it does.
-fn uses_global(ptx: &str, counts: impl Fn(&str) -> bool) -> bool {
-    let (mut tokens, mut declared) = (Tokens(ptx), BTreeSet::new());
-    while let Some(token) = tokens.next() {
-        if token.starts_with(".global") {
-            let name = tokens
-                .find(|token| token.starts_with(|c: char| c.is_ascii_alphabetic() || "_$%".contains(c)));
-            declared.extend(name.filter(|name| counts(name)));
-            // A list of names is too rare to be worth reading.
-            if tokens.find(|token| [",", "=", ";"].contains(token)) == Some(",") {
-                return true;
-            }
-        } else if declared.contains(token) {
-            return true;
-        }
-    }
-    false
-}
-
-fn names_any(ptx: &str, names: &[&str]) -> bool {
-    // Searching is far quicker than reading tokens.
-    names.iter().any(|name| ptx.contains(name)) && Tokens(ptx).any(|token| names.contains(&token))
 }
 
 fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
@@ -164,48 +178,15 @@ fn type_size(name: &str) -> Option<usize> {
     name.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok().map(|bits| bits / 8)
 }
 
-/// Words and single marks, without comments and strings.
-pub(super) struct Tokens<'a>(pub(super) &'a str);
-
-impl<'a> Iterator for Tokens<'a> {
-    type Item = &'a str;
-
-    fn next(&mut self) -> Option<&'a str> {
-        // It goes by bytes and patterns, which are quick in a debug build too. Every device reads gpumem's own PTX.
-        loop {
-            let mut rest = self.0.as_bytes();
-            while let [b' ' | b'\t'..=b'\r', after @ ..] = rest {
-                rest = after;
-            }
-            let text = &self.0[self.0.len() - rest.len()..];
-            self.0 = match rest {
-                [b'/', b'/', ..] => text.split_once('\n')?.1,
-                [b'/', b'*', ..] => text[2..].split_once("*/")?.1,
-                [b'"', ..] => text[1..].split_once('"')?.1,
-                _ => {
-                    while let [
-                        b'a'..=b'z' | b'0'..=b'9' | b'A'..=b'Z' | b'_' | b'$' | b'%' | b'.',
-                        after @ ..,
-                    ] = rest
-                    {
-                        rest = after;
-                    }
-                    let word = text.len() - rest.len();
-                    let token;
-                    (token, self.0) =
-                        text.split_at(if word > 0 { word } else { text.chars().next()?.len_utf8() });
-                    return Some(token);
-                }
-            };
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    fn kernels(ptx: &str) -> Option<Vec<Signature>> {
+        Interface::of(ptx).kernels
+    }
 
     #[test]
     fn reads_what_the_compiler_wrote() {
@@ -229,9 +210,9 @@ mod tests {
 
     #[test]
     fn a_global_counts_only_once_the_code_names_it() {
-        let declared = ".global .align 4 .u32 idle[2] = {1, 2}; .visible .global .u32 total;";
-        let uses = |code: &str| uses_global(&format!("{declared} {code}"), |name| name != "idle");
-        assert!(!uses("ld.global.u32 %r1, [%rd1]; mov.u64 %rd1, idle;"));
+        let declared = ".global .align 4 .u32 $str[2] = {1, 2}; .visible .global .u32 total;";
+        let uses = |code: &str| Interface::of(&format!("{declared} {code}")).uses.state;
+        assert!(!uses("ld.global.u32 %r1, [%rd1]; mov.u64 %rd1, $str;"));
         assert!(uses("st.global.u32 [total+4], %r1;"));
         assert!(uses(".global .u32 a, b;"));
     }
