@@ -50,7 +50,7 @@ pub fn build_in(shell: &Shell, profile: &str, selection: &[&str]) -> Result<Vec<
 /// finds the programs in `$here`.
 pub fn write(shell: &Shell, folder: &Path, programs: &[Program], commands: &str) -> Result<PathBuf> {
     let folder = shell.create_dir(std::path::absolute(folder)?)?;
-    let (unpacked, archive) = (tempfile::tempdir()?, folder.join(ARCHIVE));
+    let (unpacked, archive) = (shell.create_temp_dir()?, folder.join(ARCHIVE));
     for program in programs {
         std::fs::copy(&program.path, unpacked.path().join(&program.name))?;
     }

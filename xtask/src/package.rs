@@ -20,7 +20,7 @@ pub struct Options {
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     // Cargo would trust an earlier package of the same version and path, so the folder has a random name.
-    let scratch = tempfile::tempdir()?;
+    let scratch = shell.create_temp_dir()?;
     let (checkout, outside) = (shell.current_dir().canonicalize()?, scratch.path());
     let _compiler = shell.push_env("GPUMEM_NVCC", fetch::newest_toolkit(shell)?.nvcc);
     let _target = shell.push_env("CARGO_TARGET_DIR", outside.join("target"));

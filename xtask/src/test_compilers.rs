@@ -19,7 +19,7 @@ pub fn run(shell: &Shell) -> Result<()> {
 
     at_run_time(shell, &oldest, &newest)?;
 
-    let (checkout, scratch) = (shell.current_dir().canonicalize()?, tempfile::tempdir()?);
+    let (checkout, scratch) = (shell.current_dir().canonicalize()?, shell.create_temp_dir()?);
     let _target = shell.push_env("CARGO_TARGET_DIR", checkout.join("target/projects"));
     let _quicker = shell.push_env("CARGO_PROFILE_DEV_DEBUG", "false");
     {

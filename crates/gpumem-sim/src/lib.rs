@@ -7,7 +7,11 @@ mod api;
 mod finding;
 mod model;
 mod profile;
+#[cfg(not(feature = "_interpreter"))]
 mod ptx;
+#[cfg(feature = "_interpreter")]
+#[doc(hidden)]
+pub mod ptx;
 mod simulator;
 
 pub use finding::{Finding, FindingKind};

@@ -149,6 +149,7 @@ pub(crate) mod tests {
     use std::collections::BTreeSet;
 
     use proptest::prelude::*;
+    use proptest::test_runner::RngAlgorithm::XorShift;
 
     use super::*;
     use crate::order::{Claim, Mode, WHOLE};
@@ -199,7 +200,8 @@ pub(crate) mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(5000))]
+        // In a debug build the default generator takes most of the time.
+        #![proptest_config(ProptestConfig { cases: 5000, rng_algorithm: XorShift, ..ProptestConfig::default() })]
 
         #[test]
         fn small_views_overlap_exactly_if_their_sets_of_bytes_do((a, ours) in any_claim(), (b, theirs) in any_claim()) {

@@ -1,6 +1,5 @@
 //! One driver call in progress: the checks and the waits that many entry points share.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -166,6 +165,6 @@ impl Call<'_> {
 }
 
 /// An object that [`Call::own`] has found, and that no wait has since let anybody remove.
-pub(super) fn checked<T>(objects: &mut BTreeMap<Handle, T>, handle: Handle) -> &mut T {
-    objects.get_mut(&handle).expect("the handle has been checked")
+pub(super) fn checked<T>(object: Option<&mut T>) -> &mut T {
+    object.expect("the handle has been checked")
 }

@@ -108,7 +108,7 @@ impl Call<'_> {
     /// Notes whether the event is being recorded in a capture, after which nobody may ask about it.
     pub(super) fn is_recorded_in_capture(&mut self, event: Handle, stream: Handle) -> bool {
         let is_captured = self.machine.captures.contains_key(&stream);
-        checked(&mut self.machine.events, event).is_captured = is_captured;
+        checked(self.machine.events.get_mut(&event)).is_captured = is_captured;
         is_captured
     }
 }

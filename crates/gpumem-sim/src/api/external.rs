@@ -20,7 +20,7 @@ impl Call<'_> {
 
     pub(super) fn own_external(&mut self, handle: Handle) -> Outcome<&mut External> {
         self.own("an import", self.machine.externals.get(&handle).map(|external| external.0))?;
-        Ok(&mut checked(&mut self.machine.externals, handle).1)
+        Ok(&mut checked(self.machine.externals.get_mut(&handle)).1)
     }
 
     /// NVIDIA does not say that destroying an import never waits, so here it does.

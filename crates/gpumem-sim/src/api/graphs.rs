@@ -18,14 +18,14 @@ impl Call<'_> {
 
     fn new_graph(&mut self) -> Outcome<Handle> {
         let (device, handle) = (self.current()?, self.machine.new_handle());
-        let graph = Graph { device, as_body: None, nodes: Vec::new(), conditions: Conditions::new() };
+        let graph = Graph { device, as_body: None, nodes: Vec::new(), conditions: Conditions::default() };
         self.machine.graphs.insert(handle, graph);
         Ok(handle)
     }
 
     fn own_graph(&mut self, graph: Handle) -> Outcome<&mut Graph> {
         self.own("a graph", self.machine.graphs.get(&graph).map(|graph| graph.device))?;
-        Ok(checked(&mut self.machine.graphs, graph))
+        Ok(checked(self.machine.graphs.get_mut(&graph)))
     }
 
     /// Gives its device. A body belongs to its node.
@@ -160,7 +160,7 @@ impl Call<'_> {
         if flags != 0 {
             return Err(CUDA_ERROR_NOT_SUPPORTED);
         }
-        let mut conditions = Conditions::new();
+        let mut conditions = Conditions::default();
         let Some(plan) = self.plan(graph, &mut conditions) else {
             return self.misuse("was given a graph with a condition that not exactly one node tests");
         };
@@ -204,7 +204,7 @@ impl Call<'_> {
         if !self.machine.executables[&executable].plan.all_launches(&is_loaded) {
             return self.misuse("was given a graph whose module has been unloaded");
         }
-        Ok(checked(&mut self.machine.executables, executable))
+        Ok(checked(self.machine.executables.get_mut(&executable)))
     }
 
     /// The node keeps its attributes. A node in the body of another is not supported.
@@ -232,7 +232,8 @@ impl Call<'_> {
         let mut launch = Launch { cluster, is_cooperative, ..self.launch_for(parameters)? };
         self.set_attributes(&mut launch, &[])?;
         // Queued launches share the plan, and so keep the one that they had.
-        Arc::make_mut(&mut checked(&mut self.machine.executables, executable).plan).set_launch(place, launch);
+        Arc::make_mut(&mut checked(self.machine.executables.get_mut(&executable)).plan)
+            .set_launch(place, launch);
         Ok(())
     }
 
@@ -246,11 +247,11 @@ impl Call<'_> {
         let graph = self.own_executable(executable)?;
         let (replay, latest) = (Replay::of(graph), graph.latest.clone());
         if let Some((tick, clock)) = latest {
-            checked(&mut self.machine.streams, stream).clock.join(&clock);
+            checked(self.machine.streams.get_mut(&stream)).clock.join(&clock);
             self.enqueue(stream, "a wait for a graph's earlier launch", Work::Wait(tick))?;
         }
         let tick = self.enqueue(stream, "a graph", Work::Graph(Box::new(replay)))?;
-        let clock = checked(&mut self.machine.streams, stream).clock.clone();
+        let clock = checked(self.machine.streams.get_mut(&stream)).clock.clone();
         self.own_executable(executable)?.latest = Some((tick, clock));
         Ok(())
     }

@@ -134,12 +134,12 @@ impl Call<'_> {
         if id != CU_LAUNCH_ATTRIBUTE_PRIORITY || !(GREATEST_PRIORITY..=LEAST_PRIORITY).contains(&priority) {
             return Err(CUDA_ERROR_INVALID_VALUE);
         }
-        checked(&mut self.machine.streams, stream).priority = priority;
+        checked(self.machine.streams.get_mut(&stream)).priority = priority;
         Ok(())
     }
 
     pub(super) fn cuStreamGetPriority(&mut self, stream: Handle, priority: Pointer<i32>) -> Outcome {
         self.own_stream(stream)?;
-        priority.set(checked(&mut self.machine.streams, stream).priority)
+        priority.set(checked(self.machine.streams.get_mut(&stream)).priority)
     }
 }

@@ -75,7 +75,7 @@ impl Call<'_> {
 
     fn own_link(&mut self, state: Handle) -> Outcome<&mut Link> {
         self.own("a link state", self.machine.links.get(&state).map(|link| link.device))?;
-        Ok(checked(&mut self.machine.links, state))
+        Ok(checked(self.machine.links.get_mut(&state)))
     }
 
     /// It takes one input, of terminated PTX.

@@ -126,7 +126,7 @@ impl Call<'_> {
 
     pub(super) fn own_pool(&mut self, pool: Handle) -> Outcome<&mut Pool> {
         self.own("a pool", self.machine.pools.get(&pool).map(|pool| pool.device))?;
-        Ok(checked(&mut self.machine.pools, pool))
+        Ok(checked(self.machine.pools.get_mut(&pool)))
     }
 
     pub(super) fn cuMemPoolCreate(
@@ -193,7 +193,7 @@ impl Call<'_> {
         self.own_stream(stream)?;
         let growth = self.own_pool(pool).map(|pool| bytes.saturating_sub(pool.reserved - pool.used))?;
         let start = self.allocate(Kind::Pooled { pool }, bytes, growth)?;
-        let pool = checked(&mut self.machine.pools, pool);
+        let pool = checked(self.machine.pools.get_mut(&pool));
         (pool.used, pool.reserved) = (pool.used + bytes, pool.reserved + growth);
         self.enqueue(stream, "its allocation", Work::Allocate(start))?;
         address.set(start)

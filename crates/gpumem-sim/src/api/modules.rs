@@ -80,7 +80,7 @@ impl Call<'_> {
 
     fn own_module(&mut self, module: Handle) -> Outcome<&mut Module> {
         self.own("a module", self.machine.modules.get(&module).map(|module| module.device))?;
-        Ok(checked(&mut self.machine.modules, module))
+        Ok(checked(self.machine.modules.get_mut(&module)))
     }
 
     pub(super) fn cuModuleUnload(&mut self, module: Handle) -> Outcome {
@@ -153,7 +153,7 @@ impl Call<'_> {
             .and_then(|function| self.machine.modules.get(&function.module));
         self.own("a function", module.map(|module| module.device))?;
         let machine = &mut *self.machine;
-        let function = checked(&mut machine.functions, function);
+        let function = checked(machine.functions.get_mut(&function));
         let module = &machine.modules[&function.module];
         let info = &module.program.kernels[function.kernel];
         Ok((function, module, info))

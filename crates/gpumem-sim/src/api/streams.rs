@@ -32,7 +32,7 @@ impl Call<'_> {
     pub(super) fn cuStreamDestroy_v2(&mut self, stream: Handle) -> Outcome {
         // The engine removes it after this last operation.
         self.enqueue(stream, "its destruction", Work::Nothing)?;
-        checked(&mut self.machine.streams, stream).is_destroyed = true;
+        checked(self.machine.streams.get_mut(&stream)).is_destroyed = true;
         Ok(())
     }
 
@@ -54,7 +54,7 @@ impl Call<'_> {
     fn learn_of_stream(&mut self, stream: Handle, block: bool) -> Outcome {
         let device = self.own_stream(stream)?;
         self.ruin_captures(|captured, _| captured == stream)?;
-        let stream = checked(&mut self.machine.streams, stream);
+        let stream = checked(self.machine.streams.get_mut(&stream));
         let tail = Recorded { tick: stream.tail(), clock: stream.clock.clone(), time: Arc::default() };
         self.learn_of(device, &tail, block)
     }
@@ -81,13 +81,13 @@ impl Call<'_> {
             return Err(CUDA_ERROR_CAPTURED_EVENT);
         }
         let Some(Recorded { tick, clock, .. }) = event.recorded.clone() else { return Ok(()) };
-        checked(&mut self.machine.streams, stream).clock.join(&clock);
+        checked(self.machine.streams.get_mut(&stream)).clock.join(&clock);
         self.enqueue(stream, "a wait for an event", Work::Wait(tick)).map(drop)
     }
 
     fn own_event(&mut self, event: Handle) -> Outcome<&mut Event> {
         self.own("an event", self.machine.events.get(&event).map(|event| event.device))?;
-        Ok(checked(&mut self.machine.events, event))
+        Ok(checked(self.machine.events.get_mut(&event)))
     }
 
     pub(super) fn cuEventCreate(&mut self, event: Pointer<CUevent>, flags: u32) -> Outcome {
@@ -120,8 +120,8 @@ impl Call<'_> {
         }
         let time = Arc::default();
         let tick = self.enqueue(stream, "an event", Work::Record(Arc::clone(&time)))?;
-        let clock = checked(&mut self.machine.streams, stream).clock.clone();
-        checked(&mut self.machine.events, event).recorded = Some(Recorded { tick, clock, time });
+        let clock = checked(self.machine.streams.get_mut(&stream)).clock.clone();
+        checked(self.machine.events.get_mut(&event)).recorded = Some(Recorded { tick, clock, time });
         Ok(())
     }
 

@@ -35,7 +35,9 @@ impl Table {
         Self { shared: Shared::switch_on(profile.clone()), profile, calls, doomed, logs, polling }
     }
 
-    fn dispatch(&self, entry: EntryPoint, body: impl FnOnce(&mut Call) -> Outcome) -> CUresult {
+    /// It is not generic, because a copy for each entry point would take seconds to optimise.
+    #[inline(never)]
+    fn dispatch(&self, entry: EntryPoint, body: &mut dyn FnMut(&mut Call) -> Outcome) -> CUresult {
         let number = self.calls.fetch_add(1, Ordering::Relaxed);
         self.logs.lock().retain(|log| log.upgrade().map(|log| log.lock().push(entry.name())).is_some());
         if !self.provides(entry) {
@@ -126,7 +128,8 @@ macro_rules! implement {
                         // SAFETY: the caller meets the entry point's requirements.
                         let $arg = unsafe { $arg.receive() };
                     )*
-                    self.dispatch(EntryPoint::$name, |call| call.$name($($arg),*))
+                    let mut body = Some(|call: &mut Call| call.$name($($arg),*));
+                    self.dispatch(EntryPoint::$name, &mut |call| body.take().expect("it is called once")(call))
                 }
             )*)*
         }

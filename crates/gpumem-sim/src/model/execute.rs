@@ -75,7 +75,8 @@ impl Machine {
         }
         match &mut operation.work {
             Work::Kernel(kernel) => {
-                let step = kernel.step(self.surroundings(device, operation.serial, &mut Conditions::new()));
+                let step =
+                    kernel.step(self.surroundings(device, operation.serial, &mut Conditions::default()));
                 let step = step.map_err(|fault| death_by(fault, &operation.name))?;
                 if step != Step::Ended {
                     return Ok(step);

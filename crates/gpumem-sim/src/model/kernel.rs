@@ -1,11 +1,11 @@
 //! A launched kernel: the interpreter's grid, joined to the machine's memory.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use fastrand::Rng;
+use rustc_hash::FxHashMap;
 
 use super::heap::Heap;
 use super::late_stores::{LateStores, PLAIN_DELAY};
@@ -51,7 +51,7 @@ pub(super) enum Step {
 }
 
 /// The value of each conditional handle, once it has one.
-pub(crate) type Conditions = BTreeMap<u64, Option<bool>>;
+pub(crate) type Conditions = FxHashMap<u64, Option<bool>>;
 
 /// What a kernel borrows from the machine for a step.
 pub(super) struct Surroundings<'a> {

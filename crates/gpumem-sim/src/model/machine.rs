@@ -1,6 +1,6 @@
 //! Everything that the simulated driver knows.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use gpumem_sys::CUresult;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock::{Clock, Tick};
 use super::graph::{Executable, Graph};
@@ -21,6 +22,8 @@ use crate::ptx::Program;
 
 /// Names a stream, an event, a module, a function, a pool, a part of a graph or a hold. None is used twice.
 pub(crate) type Handle = u64;
+/// Those of one kind, whose order does not matter. It is the same in every run.
+pub(crate) type Objects<T> = FxHashMap<Handle, T>;
 
 pub(crate) struct Machine {
     pub(crate) profile: Profile,
@@ -30,31 +33,31 @@ pub(crate) struct Machine {
     pub(crate) launches_block: bool,
     pub(crate) devices: Vec<Device>,
     /// Each thread's stack of contexts, as device numbers.
-    pub(crate) contexts: HashMap<ThreadId, Vec<usize>>,
+    pub(crate) contexts: FxHashMap<ThreadId, Vec<usize>>,
     /// The capture mode of each thread that has asked about it.
-    pub(crate) capture_modes: HashMap<ThreadId, u32>,
+    pub(crate) capture_modes: FxHashMap<ThreadId, u32>,
     /// By their streams.
     pub(crate) captures: BTreeMap<Handle, Capture>,
     pub(crate) memory: Memory,
     /// By their first addresses.
     pub(crate) reservations: BTreeMap<u64, Reservation>,
     /// Each with whether it has been mapped, after which its handle only has to be released.
-    pub(crate) physical: BTreeMap<Handle, (Physical, bool)>,
+    pub(crate) physical: Objects<(Physical, bool)>,
     /// The bytes of those in `physical` that can be shared.
-    pub(crate) files: BTreeMap<Handle, File>,
+    pub(crate) files: Objects<File>,
     /// Each with its device.
-    pub(crate) externals: BTreeMap<Handle, (usize, External)>,
+    pub(crate) externals: Objects<(usize, External)>,
     pub(crate) streams: BTreeMap<Handle, Stream>,
-    pub(crate) events: BTreeMap<Handle, Event>,
-    pub(crate) links: BTreeMap<Handle, Link>,
+    pub(crate) events: Objects<Event>,
+    pub(crate) links: Objects<Link>,
     /// How often `cuModuleLoadDataEx` has been given PTX.
     pub(crate) ptx_loads: u64,
-    pub(crate) modules: BTreeMap<Handle, Module>,
-    pub(crate) functions: BTreeMap<Handle, Function>,
-    pub(crate) pools: BTreeMap<Handle, Pool>,
-    pub(crate) graphs: BTreeMap<Handle, Graph>,
-    pub(crate) executables: BTreeMap<Handle, Executable>,
-    pub(crate) holds: HashSet<Handle>,
+    pub(crate) modules: Objects<Module>,
+    pub(crate) functions: Objects<Function>,
+    pub(crate) pools: Objects<Pool>,
+    pub(crate) graphs: Objects<Graph>,
+    pub(crate) executables: Objects<Executable>,
+    pub(crate) holds: FxHashSet<Handle>,
     pub(crate) streams_made: usize,
     last_handle: Handle,
     /// What has run.
@@ -170,24 +173,24 @@ impl Machine {
             launches_block: false,
             devices: (0..profile.devices).map(|card| Device { card, ..Device::default() }).collect(),
             profile,
-            contexts: HashMap::new(),
-            capture_modes: HashMap::new(),
+            contexts: FxHashMap::default(),
+            capture_modes: FxHashMap::default(),
             captures: BTreeMap::new(),
             memory: Memory::default(),
             reservations: BTreeMap::new(),
-            physical: BTreeMap::new(),
-            files: BTreeMap::new(),
-            externals: BTreeMap::new(),
+            physical: Objects::default(),
+            files: Objects::default(),
+            externals: Objects::default(),
             streams: BTreeMap::new(),
-            events: BTreeMap::new(),
-            links: BTreeMap::new(),
+            events: Objects::default(),
+            links: Objects::default(),
             ptx_loads: 0,
-            modules: BTreeMap::new(),
-            functions: BTreeMap::new(),
-            pools: BTreeMap::new(),
-            graphs: BTreeMap::new(),
-            executables: BTreeMap::new(),
-            holds: HashSet::new(),
+            modules: Objects::default(),
+            functions: Objects::default(),
+            pools: Objects::default(),
+            graphs: Objects::default(),
+            executables: Objects::default(),
+            holds: FxHashSet::default(),
             streams_made: 0,
             last_handle: 0,
             executed: Clock::default(),

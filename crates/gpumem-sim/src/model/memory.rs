@@ -5,11 +5,15 @@
 //! real addresses too, since a range is reserved before anybody says what will be mapped there.
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
 
 use super::races::History;
 use super::written::Written;
@@ -68,14 +72,18 @@ unsafe impl Send for Allocation {}
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
-    by_start: BTreeMap<u64, Allocation>,
+    all: Slab<Allocation>,
+    /// Their places in `all`.
+    by_start: BTreeMap<u64, usize>,
+    /// The places of the latest to be looked up. A kernel uses the same few for millions of accesses.
+    recent: Cell<[usize; 4]>,
     /// The freed allocations that are still known, by start and number.
     quarantine: VecDeque<(u64, u64)>,
     quarantined_bytes: usize,
     /// Of the live pinned and managed allocations.
     pub(crate) host_bytes: usize,
     /// For each managed allocation that has been prefetched, by its start: its device, and its bytes that are there.
-    paged_in: BTreeMap<u64, (usize, usize)>,
+    paged_in: FxHashMap<u64, (usize, usize)>,
     count: u64,
     device_bytes_spanned: u64,
 }
@@ -161,18 +169,21 @@ impl Memory {
 
     /// Forgets the freed allocations in a range whose addresses are about to be used again.
     pub(super) fn forget_freed(&mut self, range: Range<u64>) {
-        let before_end = self.by_start.range(..range.end).rev();
-        let overlapping = before_end.take_while(|(_, allocation)| allocation.end() > range.start);
-        let freed: Vec<u64> = overlapping.filter(|(_, it)| it.is_freed).map(|(&start, _)| start).collect();
-        freed.iter().for_each(|start| _ = self.by_start.remove(start));
+        let freed: Vec<u64> = self.overlapping(range).filter(|it| it.is_freed).map(|it| it.start).collect();
+        freed
+            .iter()
+            .filter_map(|start| self.by_start.remove(start))
+            .for_each(|place| _ = self.all.remove(place));
     }
 
     /// Whether any live allocation has bytes in the range.
     pub(crate) fn is_in_use(&self, range: Range<u64>) -> bool {
-        let before_end = self.by_start.range(..range.end).rev().map(|(_, allocation)| allocation);
-        before_end
-            .take_while(|allocation| allocation.end() > range.start)
-            .any(|allocation| !allocation.is_freed)
+        self.overlapping(range).any(|allocation| !allocation.is_freed)
+    }
+
+    fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Allocation> {
+        let before_end = self.by_start.range(..range.end).rev().map(|(_, &place)| &self.all[place]);
+        before_end.take_while(move |allocation| allocation.end() > range.start)
     }
 
     pub(super) fn insert_at(
@@ -202,8 +213,11 @@ impl Memory {
             written: Written::default(),
             label: None,
         };
-        self.by_start.insert(start, allocation);
-        self.by_start.get_mut(&start).expect("it has just been inserted")
+        let place = self.all.insert(allocation);
+        if let Some(replaced) = self.by_start.insert(start, place) {
+            self.all.remove(replaced);
+        }
+        &mut self.all[place]
     }
 
     /// Counts a prefetch. It does not know which pages move, only how many.
@@ -220,9 +234,7 @@ impl Memory {
 
     pub(crate) fn free(&mut self, start: u64) {
         self.paged_in.remove(&start);
-        let Some(allocation) = self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed) else {
-            return;
-        };
+        let Some(allocation) = self.live_at(start).map(|place| &mut self.all[place]) else { return };
         (allocation.is_freed, allocation.history, allocation.written) =
             (true, History::default(), Written::default());
         if allocation.has_host_address() {
@@ -239,24 +251,28 @@ impl Memory {
         {
             // In virtual memory another array may have its address by now.
             if let Entry::Occupied(oldest) = self.by_start.entry(start)
-                && oldest.get().number == number
+                && self.all[*oldest.get()].number == number
             {
-                self.quarantined_bytes -= oldest.remove().own_host_bytes();
+                self.quarantined_bytes -= self.all.remove(oldest.remove()).own_host_bytes();
             }
         }
     }
 
     pub(crate) fn live(&self) -> impl Iterator<Item = &Allocation> {
-        self.by_start.values().filter(|allocation| !allocation.is_freed)
+        self.by_start.values().map(|&place| &self.all[place]).filter(|allocation| !allocation.is_freed)
     }
 
     /// The live allocation that begins exactly here.
     pub(crate) fn at(&self, start: u64) -> Option<&Allocation> {
-        self.by_start.get(&start).filter(|allocation| !allocation.is_freed)
+        self.live_at(start).map(|place| &self.all[place])
     }
 
     pub(super) fn at_mut(&mut self, start: u64) -> Option<&mut Allocation> {
-        self.by_start.get_mut(&start).filter(|allocation| !allocation.is_freed)
+        self.live_at(start).map(|place| &mut self.all[place])
+    }
+
+    fn live_at(&self, start: u64) -> Option<usize> {
+        self.by_start.get(&start).copied().filter(|&place| !self.all[place].is_freed)
     }
 
     /// Whether the address is ordinary host memory, of which the driver knows nothing.
@@ -290,15 +306,30 @@ impl Memory {
     }
 
     pub(crate) fn containing(&mut self, address: u64) -> Option<&mut Allocation> {
-        let (_, allocation) = self.by_start.range_mut(..=address).next_back()?;
-        (!allocation.is_freed && address < allocation.end()).then_some(allocation)
+        self.live_around(address).map(|place| &mut self.all[place])
+    }
+
+    fn live_around(&self, address: u64) -> Option<usize> {
+        let holds = |&place: &usize| {
+            self.all.get(place).is_some_and(|it| !it.is_freed && (it.start..it.end()).contains(&address))
+        };
+        let recent = self.recent.get();
+        recent.into_iter().find(holds).or_else(|| {
+            let place = self.by_start.range(..=address).next_back().map(|(_, &place)| place).filter(holds)?;
+            self.recent.set([place, recent[0], recent[1], recent[2]]);
+            Some(place)
+        })
     }
 
     /// The allocation that the address is in, or has just missed.
     fn near(&self, address: u64) -> Option<&Allocation> {
+        if let Some(place) = self.live_around(address) {
+            return Some(&self.all[place]);
+        }
         let (before, after) =
             if address < DEVICE_ADDRESSES { (0, ALIGN) } else { (DEVICE_GAP / 2, DEVICE_GAP) };
-        let (_, allocation) = self.by_start.range(..=address.saturating_add(before as u64)).next_back()?;
+        let allocation =
+            &self.all[*self.by_start.range(..=address.saturating_add(before as u64)).next_back()?.1];
         (address < allocation.start + (allocation.capacity + after) as u64).then_some(allocation)
     }
 }

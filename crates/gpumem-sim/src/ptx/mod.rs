@@ -16,8 +16,6 @@ mod parse;
 mod program;
 mod recent;
 mod shared_layout;
-#[cfg(test)]
-mod tests;
 
 pub use bus::*;
 pub use exec::{GARBAGE, Grid, Launch, Progress};

@@ -90,7 +90,11 @@ impl Knowledge {
                 }
             }
             (Some(Node::Branch(ours)), Some(Node::Branch(theirs))) => {
-                let children = std::array::from_fn(|at| ours[at].joined(&theirs[at]));
+                let children = std::array::from_fn(|at| match (&ours[at], &theirs[at]) {
+                    // Most children add nothing, and are spared the call.
+                    (ours, theirs) if theirs.is_empty() || ours.is(theirs) => Cow::Borrowed(ours),
+                    (ours, theirs) => ours.joined(theirs),
+                });
                 let is_like = |those: &[Self]| those.iter().zip(&children).all(|(a, b)| a.is(b));
                 if is_like(theirs) {
                     like_other

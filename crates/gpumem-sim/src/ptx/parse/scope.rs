@@ -1,8 +1,9 @@
 //! What names mean in nested `{ }` scopes.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ptx::instruction::{Op, Register, SCRATCH, Source};
 
@@ -41,16 +42,16 @@ impl Jump<'_> {
 
 #[derive(Default)]
 pub struct Scope<'a> {
-    pub symbols: HashMap<&'a str, Symbol<'a>>,
+    pub symbols: FxHashMap<&'a str, Symbol<'a>>,
     pub jumps: Vec<Jump<'a>>,
     /// Where the frame's next variable may go. Sibling scopes reuse the same bytes.
     pub frame_end: usize,
     /// Declarations like `%r<8>`.
-    families: HashMap<&'a str, usize>,
+    families: FxHashMap<&'a str, usize>,
     /// Registers get their index on first use, since compilers declare many that they never use.
-    registers: HashMap<&'a str, Option<Register>>,
+    registers: FxHashMap<&'a str, Option<Register>>,
     /// The names and the families that are predicates.
-    predicates: HashSet<&'a str>,
+    predicates: FxHashSet<&'a str>,
 }
 
 pub struct Scopes<'a> {
@@ -59,12 +60,12 @@ pub struct Scopes<'a> {
     /// How many the current function has used.
     pub registers: Register,
     /// Which of those are predicates.
-    predicates: HashSet<Register>,
+    predicates: FxHashSet<Register>,
 }
 
 impl<'a> Scopes<'a> {
     pub fn new() -> Self {
-        Self { outer: Vec::new(), inner: Scope::default(), registers: 0, predicates: HashSet::new() }
+        Self { outer: Vec::new(), inner: Scope::default(), registers: 0, predicates: FxHashSet::default() }
     }
 
     /// Zero outside functions.

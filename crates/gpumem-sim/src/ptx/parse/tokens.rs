@@ -13,7 +13,7 @@ pub struct Tokens<'a> {
 }
 
 fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_$%.".contains(&byte)
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'%' | b'.')
 }
 
 /// NVIDIA's assembler also passes over DOS's end-of-file mark.
@@ -70,7 +70,7 @@ impl<'a> Tokens<'a> {
             if blank == 0 {
                 break;
             }
-            self.next_line += self.rest[..blank].matches('\n').count();
+            self.next_line += self.rest.as_bytes()[..blank].iter().filter(|&&byte| byte == b'\n').count();
             self.rest = &self.rest[blank..];
         }
         let (token, rest) = self.rest.split_at(token_length(self.rest));

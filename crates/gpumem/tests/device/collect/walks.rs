@@ -123,7 +123,9 @@ fn walking_arbitrary_bytes_never_panics_hangs_or_leaves_the_arena() -> Result<()
         ]
     };
     let arenas = (prop::collection::vec(word(), 0..60), [word(), word()]);
-    let config = Config { cases: 5000, failure_persistence: None, ..Config::default() };
+    // In a debug build the default generator takes most of the time.
+    let rng_algorithm = proptest::test_runner::RngAlgorithm::XorShift;
+    let config = Config { cases: 5000, failure_persistence: None, rng_algorithm, ..Config::default() };
     let outcome = TestRunner::new(config).run(&arenas, |(words, root)| {
         let mut arena = HostArena::new(&rig.gpu, 0)?;
         let all = arena.alloc_run(&words)?;

@@ -9,8 +9,7 @@ mod threads;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::number::from_bytes;
-use super::*;
+use gpumem_sim::ptx::*;
 
 const HEADER: &str = ".version 8.0 .target sm_70 .address_size 64";
 /// The kernel's argument, and the start of memory.
@@ -35,7 +34,7 @@ impl TestBus {
     }
 
     fn words(&self, count: usize) -> Vec<u32> {
-        self.memory.chunks(4).take(count).map(|word| from_bytes(word) as u32).collect()
+        self.memory.as_chunks().0.iter().take(count).map(|&word| u32::from_le_bytes(word)).collect()
     }
 }
 

@@ -7,7 +7,11 @@ fn check(cases: &str) {
         let (code, expected) = case.split_once(" => ").unwrap();
         let store = if code.contains("%d0") { "st.b64 [%out], %d0;" } else { "st.b32 [%out], %r0;" };
         let bus = run(1, "", &format!("{code}; {store}")).unwrap();
-        assert_eq!(format!("{:x}", from_bytes(&bus.memory[..8])), expected, "{code}");
+        assert_eq!(
+            format!("{:x}", u64::from_le_bytes(*bus.memory.first_chunk().unwrap())),
+            expected,
+            "{code}"
+        );
     }
 }
 
