@@ -118,7 +118,8 @@ impl Machine {
                     self.reach(device, operation, End::Allocated(to), Rows::one(bytes), Manner::WRITE)?;
                 // SAFETY: the bytes are in a live allocation, and the host may not use them now.
                 let to = unsafe { std::slice::from_raw_parts_mut(to, bytes) };
-                to.chunks_exact_mut(word.len()).for_each(|place| place.copy_from_slice(&word));
+                let many = word.repeat(bytes.min(4096) / word.len());
+                to.chunks_mut(many.len().max(1)).for_each(|run| run.copy_from_slice(&many[..run.len()]));
             }
             // Both count as writing all of it, so that every use must lie between them.
             &mut (Work::Allocate(start) | Work::Free(start)) => {

@@ -8,11 +8,13 @@ use rustc_hash::FxHashMap;
 use super::masks::{append_runs, words_of};
 
 const PAGE: usize = 4096;
+const WORDS: usize = PAGE / 64;
+const UNWRITTEN: [u64; WORDS] = [0; WORDS];
 
 #[derive(Debug, Default)]
 pub(crate) struct Written {
     /// A bit for each byte, by the page's number. A page with nothing written is left out.
-    pages: FxHashMap<usize, Box<[u64; PAGE / 64]>>,
+    pages: FxHashMap<usize, Box<[u64; WORDS]>>,
     /// The serial number of the first operation for which a new array has the memory. Earlier ones may still be queued.
     forget_at: Option<u64>,
 }
@@ -32,28 +34,43 @@ impl Written {
     }
 
     pub(super) fn set(&mut self, bytes: Range<usize>, is_written: bool) {
-        for (word, mask) in words_of(bytes) {
-            let bits = &mut self.pages.entry(word / (PAGE / 64)).or_insert_with(|| Box::new([0; PAGE / 64]))
-                [word % (PAGE / 64)];
-            *bits = if is_written { *bits | mask } else { *bits & !mask };
+        for (page, part) in pages_of(bytes) {
+            let bits = self.pages.entry(page).or_insert_with(|| Box::new(UNWRITTEN));
+            for (word, mask) in words_of(part) {
+                bits[word] = if is_written { bits[word] | mask } else { bits[word] & !mask };
+            }
         }
     }
 
     pub(super) fn has_any(&self, bytes: Range<usize>) -> bool {
-        words_of(bytes).any(|(word, mask)| self.word(word) & mask != 0)
+        pages_of(bytes).any(|(page, part)| {
+            let bits = self.page(page);
+            words_of(part).any(|(word, mask)| bits[word] & mask != 0)
+        })
     }
 
     /// Those of these bytes that are unwritten, as offsets from the first.
     pub(super) fn gaps(&self, bytes: Range<usize>) -> Vec<Range<usize>> {
         let mut gaps = Vec::new();
-        for (word, mask) in words_of(bytes.clone()) {
-            append_runs(&mut gaps, word as u64, mask & !self.word(word));
+        for (page, part) in pages_of(bytes.clone()) {
+            let bits = self.page(page);
+            for (word, mask) in words_of(part) {
+                append_runs(&mut gaps, (page * WORDS + word) as u64, mask & !bits[word]);
+            }
         }
         let offset = |byte: u64| byte as usize - bytes.start;
         gaps.into_iter().map(|gap| offset(gap.start)..offset(gap.end)).collect()
     }
 
-    fn word(&self, word: usize) -> u64 {
-        self.pages.get(&(word / (PAGE / 64))).map_or(0, |page| page[word % (PAGE / 64)])
+    fn page(&self, page: usize) -> &[u64; WORDS] {
+        self.pages.get(&page).map_or(&UNWRITTEN, |bits| bits)
     }
+}
+
+/// The pages that some bytes lie in, each with those bytes as offsets in it.
+fn pages_of(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    (start / PAGE..end.div_ceil(PAGE)).map(move |page| {
+        let offset = |byte: usize| byte.saturating_sub(page * PAGE).min(PAGE);
+        (page, offset(start)..offset(end))
+    })
 }
