@@ -22,9 +22,10 @@ pub fn run(shell: &Shell) -> Result<()> {
         let this = std::env::current_exe()?;
         lane.push(cmd!(shell, "{this} faults --quick quickstart").into());
     }
+    lane.push(cmd!(shell, "cargo test --lib").env_remove("GPUMEM_DRIVER").into());
     let lane = thread::spawn(|| Vec::from_iter(lane.into_iter().map(|mut step| (step.output(), step))));
     let first = examples(shell)
-        .and_then(|()| Ok(cmd!(shell, "cargo test --tests").env_remove("GPUMEM_DRIVER").run()?));
+        .and_then(|()| Ok(cmd!(shell, "cargo test --test *").env_remove("GPUMEM_DRIVER").run()?));
     for (output, step) in lane.join().expect("it does not panic") {
         let Output { status, stdout, stderr } = output?;
         io::stderr().write_all(&stderr).and_then(|()| io::stdout().write_all(&stdout))?;
