@@ -19,6 +19,16 @@ struct Job {
     u32 tag;          // of the reply that takes the result, or 0 for a plain store
 };
 
+// Every launch has this block shape. Knowing it, the compiler gives the shuffles constant masks and counts.
+__device__ inline void assume_block_shape() {
+    __builtin_assume(blockDim.x == BLOCK);
+    __builtin_assume(blockDim.y == 1);
+    __builtin_assume(blockDim.z == 1);
+    __builtin_assume(threadIdx.x < BLOCK);
+    __builtin_assume(threadIdx.y == 0);
+    __builtin_assume(threadIdx.z == 0);
+}
+
 // Calls `visit(bits, index)` on this thread's elements, by rising index.
 template <class Bits, class Visit>
 __device__ void visit_as(const void* array, u64 len, Visit visit) {
@@ -82,12 +92,14 @@ struct AddInteger {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK) sum_integers(const void* from, void* to, GridReducer<u64> reducer, Job job) {
+    assume_block_shape();
     u64 total = 0;
     visit_any(from, job, AddInteger{total, job.sign});
     if (reducer.sum(total)) deliver(to, job, total);
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK) sum_floats(const void* from, void* to, GridReducer<double> reducer, Job job) {
+    assume_block_shape();
     constexpr u64 INFINITY_OF_HALF = 0x7c00;
     double total = 0;
     if (job.width == 4) {
@@ -113,6 +125,7 @@ struct CountNonzero {
 
 // The variant is 0 for the count, 1 for whether there is any, and 2 for whether that is all.
 extern "C" __global__ void __launch_bounds__(BLOCK) count_nonzero(const void* from, void* to, GridReducer<u64> reducer, Job job) {
+    assume_block_shape();
     u64 count = 0;
     visit_any(from, job, CountNonzero{count, job.infinity ? ~job.sign : ~0ull});
     if (reducer.sum(count)) deliver(to, job, job.variant == 0 ? count : job.variant == 1 ? count > 0 : count == job.len);
@@ -134,6 +147,7 @@ struct KeepBest {
 
 // The variant has bit 0 set for the least element, and bit 1 for its index instead of its value. The array is not empty.
 extern "C" __global__ void __launch_bounds__(BLOCK) extreme(const void* from, void* to, GridReducer<u64> reducer, Job job) {
+    assume_block_shape();
     // If no key is above 0, then all elements are equal and the first is the result.
     u64 best = 0, place = 0, flip = job.variant & 1 ? ~0ull : 0;
     visit_any(from, job, KeepBest{best, place, (job.infinity ? ~0ull : job.sign) ^ flip, job.sign ^ flip, job.infinity ? job.infinity : ~0ull});

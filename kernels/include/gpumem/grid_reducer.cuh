@@ -48,7 +48,8 @@ template <class T, class Combine>
 __device__ void reduce_warp(T& value, u32 count, Combine combine) {
     u32 rank = rank_in_block(), lanes = blockDim.x * blockDim.y * blockDim.z - rank / 32 * 32;
     u32 mask = lanes < 32 ? (1u << lanes) - 1 : ~0u;
-#pragma unroll 1
+    // This unrolls only if the compiler knows the block's shape.
+#pragma unroll
     for (u32 step = 1; step < count; step *= 2) {
         T other = Words<T>::shuffle_down(mask, value, step);
         if (rank % 32 + step < count) value = combine(value, other);

@@ -2205,7 +2205,6 @@ $L__BB7_80:
 	mov.u32 	%r266, 1;
 
 $L__BB7_83:
-	.pragma "nounroll";
 	mov.u32 	%r181, 31;
 	shfl.sync.down.b32 	%r182|%p92, %r283, %r266, %r181, %r37;
 	add.s32 	%r183, %r266, %r38;
@@ -2256,7 +2255,6 @@ $L__BB7_89:
 	mov.u32 	%r270, 1;
 
 $L__BB7_92:
-	.pragma "nounroll";
 	mov.u32 	%r197, 31;
 	shfl.sync.down.b32 	%r198|%p101, %r283, %r270, %r197, %r47;
 	add.s32 	%r199, %r270, %r46;
@@ -2331,7 +2329,6 @@ $L__BB7_102:
 	mov.u32 	%r276, 1;
 
 $L__BB7_105:
-	.pragma "nounroll";
 	mov.u32 	%r220, 31;
 	shfl.sync.down.b32 	%r221|%p118, %r283, %r276, %r220, %r63;
 	add.s32 	%r222, %r276, %r62;
@@ -2379,7 +2376,6 @@ $L__BB7_111:
 	mov.u32 	%r280, 1;
 
 $L__BB7_114:
-	.pragma "nounroll";
 	mov.u32 	%r233, 31;
 	shfl.sync.down.b32 	%r234|%p127, %r283, %r280, %r233, %r73;
 	add.s32 	%r235, %r280, %r72;
