@@ -102,7 +102,8 @@ struct Globals<'a> {
 
 impl<'a> Globals<'a> {
     /// The tokens follow a `.global`.
-    fn declare(&mut self, mut tokens: Tokens<'a>) {
+    fn declare(&mut self, tokens: Tokens<'a>) {
+        let mut tokens = tokens.take_while(|token| !token.starts_with(".global"));
         let is_name =
             |token: &&str| token.starts_with(|c: char| c.is_ascii_alphabetic() || "_$%".contains(c));
         // The compiler's own strings and tables are never written.
@@ -159,6 +160,7 @@ fn parameters(tokens: &mut Peekable<Tokens>) -> Option<Vec<usize>> {
         match tokens.next()? {
             ")" if sizes.is_empty() && size.is_none() => return Some(sizes),
             ")" => return Some([sizes, vec![size?]].concat()),
+            ".entry" => return None,
             "," => sizes.push(size.take()?),
             "[" => {
                 // A leading zero means another base.
@@ -223,6 +225,14 @@ mod tests {
         assert_eq!(version("\x7fELF"), None);
         assert_eq!(kernels(".entry k(.param .u32 a,"), None);
         assert_eq!(kernels(".entry k(.param .b64 a[18446744073709551615])"), None);
+    }
+
+    /// Otherwise text that is full of them would take a time that grows with the square of its length.
+    #[test]
+    fn an_unfinished_declaration_is_not_read_beyond_the_next() {
+        assert_eq!(kernels(".entry a(.param .u32 x .entry b()"), None);
+        assert!(!Interface::of(".global .u32 a .global .u32 b[2] = {1, 2};").uses.state);
+        assert!(!Interface::of(&(".global ".repeat(100_000) + "a;")).uses.state);
     }
 
     proptest! {
