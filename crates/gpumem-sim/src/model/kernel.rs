@@ -7,9 +7,10 @@ use std::time::Instant;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
+use super::allocation::Kind;
 use super::heap::Heap;
 use super::late_stores::{LateStores, PLAIN_DELAY};
-use super::memory::{Kind, Memory};
+use super::memory::Memory;
 use super::multiprocessors::Places;
 use super::races::{Manner, Touched};
 use super::written::Written;

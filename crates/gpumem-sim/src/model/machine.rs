@@ -10,10 +10,11 @@ use fastrand::Rng;
 use gpumem_sys::CUresult;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::allocation::Kind;
 use super::clock::{Clock, Tick};
 use super::graph::{Executable, Graph};
 use super::heap::Heap;
-use super::memory::{Kind, Memory};
+use super::memory::Memory;
 use super::reservation::{Physical, Reservation};
 use super::stream::{Operation, Stream, Work};
 use crate::finding::{Finding, FindingKind};

@@ -3,6 +3,7 @@
 //! All of it is one [`Machine`] behind one lock. Driver calls take that to enqueue, and the engine's
 //! thread takes it for one short step at a time.
 
+mod allocation;
 mod clock;
 pub(crate) mod descriptor;
 mod engine;
@@ -21,6 +22,7 @@ mod stream;
 mod virtual_memory;
 mod written;
 
+pub(crate) use allocation::Kind;
 pub(crate) use clock::Tick;
 pub(crate) use engine::Shared;
 pub(crate) use graph::{Executable, Graph, Node, Plan, Replay, Task};
@@ -28,7 +30,7 @@ pub(crate) use kernel::{Conditions, Kernel};
 pub(crate) use machine::{
     Capture, Device, Event, External, Function, Handle, Link, Machine, Module, Pool, Recorded,
 };
-pub(crate) use memory::{ALIGN, Kind};
+pub(crate) use memory::ALIGN;
 pub(crate) use multiprocessors::{
     Block, MAX_SHARED_BYTES, MULTIPROCESSORS, Places, THREADS_PER_MULTIPROCESSOR,
 };

@@ -3,8 +3,8 @@
 //! The driver knows nothing of the arrays in such a range, so gpumem describes each through `note_array`. That makes
 //! it an allocation like any other, with bounds and a history. Bytes outside every array cannot be used.
 
+use super::allocation::Kind;
 use super::machine::Machine;
-use super::memory::Kind;
 use super::reservation::Reservation;
 use crate::finding::FindingKind;
 
