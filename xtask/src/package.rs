@@ -19,9 +19,10 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    // Cargo would trust an earlier package of the same version and path, so the folder has a random name.
+    // Cargo would trust an earlier package of the same version and path, and xshell's folder has the same name in every run.
     let scratch = shell.create_temp_dir()?;
-    let (checkout, outside) = (shell.current_dir().canonicalize()?, scratch.path());
+    let outside = &shell.create_dir(scratch.path().join(fastrand::u64(..).to_string()))?;
+    let checkout = shell.current_dir().canonicalize()?;
     let _compiler = shell.push_env("GPUMEM_NVCC", fetch::newest_toolkit(shell)?.nvcc);
     let _target = shell.push_env("CARGO_TARGET_DIR", outside.join("target"));
     let selection = PUBLISHED.iter().flat_map(|name| ["--package", name]);
